@@ -1,0 +1,42 @@
+"""Macros for tests and generated code."""
+
+def mlrt_test(name, srcs, deps, size = "small", **kwargs):
+    """A GoogleTest binary. Its own sources are not optimized, which halves their build time."""
+    native.cc_test(
+        name = name,
+        size = size,
+        srcs = srcs,
+        copts = ["-O0"],
+        deps = deps + ["@deps//:gtest_main"],
+        **kwargs
+    )
+
+def flatbuffer_library(name, src, **kwargs):
+    """The C++ header NAME_generated.h for the schema NAME.fbs."""
+    header = src.removesuffix(".fbs") + "_generated.h"
+    native.genrule(
+        name = name + "_header",
+        srcs = [src],
+        outs = [header],
+        cmd = "$(execpath @deps//:bin/flatc) --cpp --scoped-enums -o $(RULEDIR) $<",
+        tools = ["@deps//:bin/flatc"],
+    )
+    native.cc_library(name = name, hdrs = [header], deps = ["@deps//:flatbuffers"], **kwargs)
+
+def protobuf_library(name, src, **kwargs):
+    """The C++ classes, in NAME.pb.h, for the self-contained schema NAME.proto."""
+    stem = src.removesuffix(".proto")
+    native.genrule(
+        name = name + "_sources",
+        srcs = [src],
+        outs = [stem + ".pb.cc", stem + ".pb.h"],
+        cmd = "$(execpath @deps//:bin/protoc) -I. --cpp_out=$(GENDIR) $<",
+        tools = ["@deps//:bin/protoc"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [stem + ".pb.cc"],
+        hdrs = [stem + ".pb.h"],
+        deps = ["@deps//:absl", "@deps//:protobuf"],
+        **kwargs
+    )
