@@ -1,0 +1,152 @@
+// Runs machine-learning programs that loop.
+//
+//   mlrt::Runtime runtime;
+//   absl::StatusOr<mlrt::Program> program = mlrt::Program::Load("vad.mlrt");
+//   absl::StatusOr<mlrt::Values> outputs =
+//       runtime.Run(*program, {{"n", mlrt::Tensor::Scalar<int64_t>(100)}});
+//
+// To load .onnx and .mlasm files, see api/compiler.h.
+
+#ifndef MLRT_API_MLRT_H_
+#define MLRT_API_MLRT_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "api/value.h"
+
+namespace mlrt {
+inline namespace v1 {
+
+// One input or output of a program.
+struct Port {
+  std::string name;
+  DType dtype = DType::kF32;
+  // Of the tensor, or of each element of the list. A dimension is -1 where it
+  // may vary, and the shape is absent if the rank may.
+  std::optional<std::vector<int64_t>> shape;
+  bool is_list = false;
+  bool is_optional = false;
+  std::string type;  // All of the above as text, such as "f32[?,16]".
+};
+
+// A verified program, ready to run. It is immutable and cheap to copy, and any
+// number of runs on any runtimes may share it.
+class Program {
+ public:
+  // Maps a .mlrt file, which must not change while the program lives.
+  static absl::StatusOr<Program> Load(const std::string& path);
+  // Reads the contents of a .mlrt file, and keeps a copy.
+  static absl::StatusOr<Program> FromBytes(std::string_view bytes);
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  // What Run() says of these inputs before it starts: an InvalidArgument error
+  // that names the one that is missing, unknown, or of the wrong type or shape.
+  absl::Status CheckInputs(const Values& inputs) const;
+
+ private:
+  friend struct Access;
+  struct Impl;
+  explicit Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+// Stops the runs that were given it. Copies share one state. Thread-safe, but
+// not for use in a signal handler.
+class Cancellation {
+ public:
+  Cancellation();
+
+  void Cancel() const;
+  bool cancelled() const;
+
+ private:
+  friend struct Access;
+  struct Impl;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+// What a run measured of itself.
+struct RunStats {
+  int64_t peak_memory = 0;  // Bytes, as the memory limit counts them.
+};
+
+struct RunOptions {
+  // After this long the run gives DeadlineExceeded. Time in the queue counts.
+  absl::Duration timeout = absl::InfiniteDuration();
+  // Once this is cancelled the run gives Cancelled.
+  std::optional<Cancellation> cancellation;
+  // Bytes of tensors, frames and fiber stacks, beyond which the run gives
+  // ResourceExhausted. Inputs and weights do not count. By default, the memory
+  // of the machine.
+  std::optional<int64_t> max_memory;
+  // The window of every parallel loop, in place of the program's: 1 or more,
+  // or kAutoWindow. It never changes a result.
+  std::optional<int64_t> parallel_iterations;
+  RunStats* stats = nullptr;  // Filled in when the run returns.
+};
+inline constexpr int64_t kAutoWindow = 0;
+
+struct RuntimeOptions {
+  // The most threads that work at once, callers included. By default, as many
+  // as the CPU affinity and the cgroup quota allow.
+  std::optional<int> threads;
+};
+
+// The threads that runs share. Copies share them too. Thread-safe.
+class Runtime {
+ public:
+  explicit Runtime(const RuntimeOptions& options = {});
+
+  int threads() const;
+
+  // Runs `program` on the calling thread and any idle ones, with its variables
+  // at their initial values. Returns the outputs in the program's order, or the
+  // error that a serial run meets first. Either way all the run's work has
+  // ended. An output may share the memory of an input.
+  absl::StatusOr<Values> Run(const Program& program, const Values& inputs,
+                             const RunOptions& options = {}) const;
+
+ private:
+  friend struct Access;
+  struct Impl;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+// One stream's state: a program, and the values that its variables keep from
+// run to run. Thread-safe; its runs take turns.
+class Session {
+ public:
+  Session(Runtime runtime, Program program);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  // As Runtime::Run(). The variables change only if the run succeeds.
+  absl::StatusOr<Values> Run(const Values& inputs,
+                             const RunOptions& options = {});
+
+  // The variables, by name, as the last successful run left them.
+  Values variables() const;
+
+ private:
+  struct Impl;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace v1
+}  // namespace mlrt
+
+#endif  // MLRT_API_MLRT_H_

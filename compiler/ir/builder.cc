@@ -1,0 +1,126 @@
+#include "compiler/ir/builder.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "runtime/base/status.h"
+#include "runtime/bytecode/typing.h"
+
+namespace mlrt::internal {
+
+ValueId Builder::Number(DType dtype, double value) {
+  if (IsHalf(dtype))
+    return Op("cast", {Number(DType::kF32, value)}, {{"to", dtype}});
+  return Constant(VisitNumberOrBool(
+      dtype, [&]<typename T>(T) { return Value::Of(static_cast<T>(value)); }));
+}
+
+ValueIds Builder::MultiOp(std::string_view name, int num_results,
+                          ValueIds operands, Attributes attributes) {
+  const OpDef* op = ops_.Find(name);
+  if (op == nullptr) Fail(Unsupported("there is no op named ", name));
+  return Add({.op = op,
+              .operands = std::move(operands),
+              .attributes = std::move(attributes)},
+             num_results);
+}
+
+ValueIds Builder::While(
+    ValueId condition, const ValueIds& initial,
+    absl::FunctionRef<ValueIds(ValueId, const ValueIds&)> body,
+    Attributes attributes) {
+  Instruction loop = {.opcode = Opcode::kWhile,
+                      .operands = {condition},
+                      .attributes = std::move(attributes)};
+  ValueIds arguments = {function_.AddValue(Type::Scalar(DType::kI64))};
+  for (ValueId id : initial) {
+    loop.operands.push_back(id);
+    arguments.push_back(function_.AddValue(type(id).Widest()));
+  }
+  loop.regions.push_back(MakeRegion(arguments, [&] {
+    return body(arguments[0], ValueIds(arguments.begin() + 1, arguments.end()));
+  }));
+  return Add(std::move(loop), initial.size());
+}
+
+ValueIds Builder::For(
+    ValueId count, const ValueIds& initial,
+    absl::FunctionRef<ValueIds(ValueId, const ValueIds&)> body,
+    Attributes attributes) {
+  const auto counted_body = [&](ValueId iteration, const ValueIds& carried) {
+    ValueIds next = body(iteration, carried);
+    next.insert(next.begin(),
+                Op("less", {Op("add", {iteration, Int(1)}), count}));
+    return next;
+  };
+  return While(Op("less", {Int(0), count}), initial, counted_body,
+               std::move(attributes));
+}
+
+ValueIds Builder::If(ValueId condition,
+                     absl::FunctionRef<ValueIds()> then_branch,
+                     absl::FunctionRef<ValueIds()> else_branch) {
+  Instruction branch = {.opcode = Opcode::kIf, .operands = {condition}};
+  branch.regions.push_back(MakeRegion({}, then_branch));
+  branch.regions.push_back(MakeRegion({}, else_branch));
+  const size_t num_results = branch.regions[0].results.size();
+  return Add(std::move(branch), num_results);
+}
+
+ValueIds Builder::Case(ValueId index, int num_branches,
+                       absl::FunctionRef<ValueIds(int)> branch) {
+  Instruction choice = {.opcode = Opcode::kCase, .operands = {index}};
+  for (int i = 0; i < num_branches; ++i) {
+    choice.regions.push_back(MakeRegion({}, [&] { return branch(i); }));
+  }
+  const size_t num_results =
+      num_branches > 0 ? choice.regions[0].results.size() : 0;
+  return Add(std::move(choice), num_results);
+}
+
+ValueIds Builder::Add(Instruction instruction, size_t num_results) {
+  ValueIds results = Placeholders(num_results);
+  if (!status_.ok()) return results;
+  instruction.results = results;
+  if (instruction.location.empty()) instruction.location = location_;
+  absl::StatusOr<ResultTypes> inferred =
+      InferResultTypes(symbols_, function_, instruction);
+  if (!inferred.ok()) {
+    const absl::Status error =
+        WithContext(inferred.status(), instruction.name());
+    Fail(location_.empty() ? error : WithContext(error, location_));
+    return results;
+  }
+  for (size_t i = 0; i < num_results; ++i) {
+    function_.values[results[i]].type = inferred->types[i];
+  }
+  Append(std::move(instruction));
+  return results;
+}
+
+Region Builder::MakeRegion(ValueIds arguments,
+                           absl::FunctionRef<ValueIds()> fill) {
+  Region region = {.arguments = std::move(arguments)};
+  if (depth_ == kMaxRegionDepth) {
+    Fail(Invalid("loops and branches nest deeper than the limit of ",
+                 kMaxRegionDepth));
+    return region;
+  }
+  Region* const outer = std::exchange(region_, &region);
+  const std::string outer_location = location_;
+  ++depth_;
+  region.results = fill();
+  --depth_;
+  location_ = outer_location;
+  region_ = outer;
+  return region;
+}
+
+ValueIds Builder::Placeholders(size_t count) {
+  ValueIds ids(count);
+  for (ValueId& id : ids) id = function_.AddValue(Type::TensorOf(DType::kF32));
+  return ids;
+}
+
+}  // namespace mlrt::internal

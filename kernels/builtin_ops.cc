@@ -1,0 +1,17 @@
+#include "kernels/builtin_ops.h"
+
+namespace mlrt::internal {
+
+// Each family of ops is a file that defines one of these.
+void AddDelayOps(OpRegistry& registry);
+
+const OpRegistry& BuiltinOps() {
+  static const OpRegistry* const kRegistry = [] {
+    auto* registry = new OpRegistry;
+    AddDelayOps(*registry);
+    return registry;
+  }();
+  return *kRegistry;
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,69 @@
+#include "runtime/op/evaluate.h"
+
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <vector>
+
+#include "runtime/base/status.h"
+#include "runtime/op/kernel.h"
+#include "runtime/op/rule_context.h"
+
+namespace mlrt::internal {
+namespace {
+
+class SerialHost final : public KernelHost {
+ public:
+  absl::Status CheckForStop() override { return absl::OkStatus(); }
+  absl::Status ParallelFor(int64_t count,
+                           absl::FunctionRef<void(int64_t)> tile) override {
+    for (int64_t i = 0; i < count; ++i) tile(i);
+    return absl::OkStatus();
+  }
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Value>> Evaluate(const OpDef& op,
+                                            std::vector<Value> operands,
+                                            const Attributes& attributes,
+                                            const EvaluateOptions& options) {
+  if (op.prepare == nullptr) return Invalid(op.name, " needs a run");
+  const int num_operands = static_cast<int>(operands.size());
+  std::vector<Type> results(op.num_results == kVariadic ? options.num_results
+                                                        : op.num_results);
+  std::vector<Value> registers = std::move(operands);
+  registers.resize(num_operands + results.size());
+  std::vector<OperandInfo> infos(num_operands);
+  for (int i = 0; i < num_operands; ++i) {
+    infos[i] = {Type::Of(registers[i]), &registers[i], options.as_constants};
+  }
+
+  MLRT_RETURN_IF_ERROR(
+      ApplyTypeRule(op, attributes, infos, absl::MakeSpan(results)));
+  RuleContext rules(op, attributes, infos, absl::MakeSpan(results));
+  MLRT_RETURN_IF_ERROR(ApplyShapeRule(rules));
+  std::shared_ptr<const PackedConstant> packed;
+  if (op.pack != nullptr && options.as_constants) {
+    MLRT_ASSIGN_OR_RETURN(packed, op.pack(rules));
+  }
+  Kernel kernel;
+  PrepareContext context(rules, packed.get(), kernel);
+  MLRT_RETURN_IF_ERROR(op.prepare(context));
+  for (size_t i = 0; context.fills_results() && i < results.size(); ++i) {
+    MLRT_RETURN_IF_ERROR(registers[num_operands + i].Reset(
+        results[i].dtype, results[i].shape, options.budget));
+  }
+
+  std::vector<uint32_t> slots(registers.size());
+  std::iota(slots.begin(), slots.end(), 0);
+  SerialHost host;
+  KernelCall call(registers.data(), &host, options.budget);
+  call.Select(slots.data(), slots.data() + num_operands,
+              options.as_constants ? 0 : ~uint32_t{0});
+  if (!kernel(call)) return call.error();
+  registers.erase(registers.begin(), registers.begin() + num_operands);
+  return registers;
+}
+
+}  // namespace mlrt::internal

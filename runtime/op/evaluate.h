@@ -1,0 +1,29 @@
+#ifndef MLRT_RUNTIME_OP_EVALUATE_H_
+#define MLRT_RUNTIME_OP_EVALUATE_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "runtime/op/attributes.h"
+#include "runtime/op/op_def.h"
+#include "runtime/value/value.h"
+
+namespace mlrt::internal {
+
+struct EvaluateOptions {
+  int num_results = 1;  // Only for an op whose instruction decides.
+  // Whether to treat the operands as constants, and so pack them.
+  bool as_constants = false;
+  MemoryBudget* budget = nullptr;
+};
+
+// Applies an op's rules and calls its kernel once, on this thread. It serves
+// constant folding and tests. The operands are tensors or lists.
+absl::StatusOr<std::vector<Value>> Evaluate(
+    const OpDef& op, std::vector<Value> operands,
+    const Attributes& attributes = {}, const EvaluateOptions& options = {});
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_OP_EVALUATE_H_

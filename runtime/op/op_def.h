@@ -1,0 +1,123 @@
+#ifndef MLRT_RUNTIME_OP_OP_DEF_H_
+#define MLRT_RUNTIME_OP_OP_DEF_H_
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/op/attributes.h"
+
+namespace mlrt::internal {
+
+class AsyncCall;       // runtime/op/async_call.h
+class PrepareContext;  // runtime/op/kernel.h
+class RuleContext;     // runtime/op/rule_context.h
+
+inline constexpr int kVariadic = std::numeric_limits<int>::max();
+
+// How one call of an op can serve a block of iterations, when its operands
+// gain a leading axis that counts them. An "axis" attribute and the operand
+// named "axes" are renumbered to match.
+enum class Batching : uint8_t {
+  kNone,          // The op runs once for each iteration.
+  kElementwise,   // Every operand broadcasts against the others.
+  kFirstOperand,  // Only operand 0 may vary, and the new axis is left alone.
+  kAllOperands,   // The same, with the new axis on every operand.
+  kMatrices,      // Leading axes broadcast, and the last two are a matrix.
+  kSamples,       // Axis 0 of operand 0 already counts independent samples.
+  kPermutation,   // As kFirstOperand, with the attribute "perm".
+  kReshape,       // Operand 1 is the shape of the result.
+  kGather,        // The data or the indices may vary, but not both.
+};
+
+// Arithmetic that the interpreter does itself when every operand is a scalar.
+// The kernel must give the same bits. Integers wrap around.
+enum class ScalarForm : uint8_t {
+  kNone,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  // Floats, and integers rounded toward zero.
+  kMod,  // Integers; the result has the sign of the divisor.
+  kMin,  // Integers.
+  kMax,  // Integers.
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+  kEqual,
+  kNotEqual,
+  kAnd,  // Bools.
+  kOr,   // Bools.
+  kNot,  // Bools.
+};
+
+// What the op does to a list, so that loops can collect outputs in any order.
+enum class ListRole : uint8_t {
+  kNone,
+  kPush,      // (list, element) as ListPush.
+  kPushRows,  // (list, rows) as ListPushRows.
+  kSet,       // (list, index, element) as ListSet.
+};
+
+// A constant operand in the layout that a kernel wants.
+struct PackedConstant {
+  virtual ~PackedConstant() = default;
+};
+
+// Everything about one op. The verifier, the assembler, the passes, the
+// interpreter and the op reference all read this one definition.
+//
+// An op is a pure function of its operands and attributes. Its result bits may
+// not depend on threads, addresses, or whether an operand is constant.
+struct OpDef {
+  std::string_view name;
+  std::string_view summary;  // A sentence or two for the op reference.
+  std::vector<std::string_view> operands;  // Their names.
+  int optional_operands = 0;  // How many at the end may be left out.
+  bool repeats_last_operand = false;
+  int num_results = 1;  // Or kVariadic, if the instruction decides.
+  std::vector<AttributeSpec> attributes;
+
+  // Checks the kinds and element types of the operands and the values of the
+  // attributes, and sets the kind and element type of each result. An error
+  // refuses the program at load.
+  absl::Status (*types)(RuleContext&) = nullptr;
+  // Works out the shapes of the results. It runs at load on what is known
+  // then, and on the real shapes whenever they change. It may fail only if the
+  // op must fail for every operand that fits what it was given; that is an
+  // error only if a run reaches the op.
+  absl::Status (*shapes)(RuleContext&) = nullptr;
+  // Binds a kernel for the shapes that `shapes` has just accepted.
+  absl::Status (*prepare)(PrepareContext&) = nullptr;
+  // In place of `prepare`, starts work that completes later.
+  void (*start)(const std::shared_ptr<AsyncCall>&) = nullptr;
+
+  // Optional. If operand `packed_operand` is a constant, this runs once at load
+  // and its result reaches `prepare`. It may read only that operand and the
+  // attributes, as instructions that agree in those share the result.
+  absl::StatusOr<std::shared_ptr<const PackedConstant>> (*pack)(
+      const RuleContext&) = nullptr;
+  int packed_operand = 1;
+
+  // Optional. Rough nanoseconds for one call on static shapes. The default
+  // suits an op that reads and writes each element of its tensors once.
+  double (*cost)(const RuleContext&) = nullptr;
+  // Optional. Whether the kernel can fail on the contents of operands whose
+  // shapes were accepted, as an index out of range does. By default it cannot.
+  bool (*may_fail)(const RuleContext&) = nullptr;
+  // The kernel may reuse the storage of operand 0, if it gets the last use.
+  bool updates_in_place = false;
+  // On f32 and f64, the op may be a step of the `fused` op.
+  bool fuses = false;
+  Batching batching = Batching::kNone;
+  ScalarForm scalar_form = ScalarForm::kNone;
+  ListRole list_role = ListRole::kNone;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_OP_OP_DEF_H_

@@ -1,0 +1,118 @@
+#include "runtime/op/rule_context.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "absl/strings/str_join.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal {
+
+const Attribute* RuleContext::Find(std::string_view name) const {
+  if (const Attribute* given = attributes_.Find(name)) return given;
+  for (const AttributeSpec& spec : op_.attributes) {
+    if (spec.name == name && spec.default_value) return &*spec.default_value;
+  }
+  return nullptr;
+}
+
+absl::Status RuleContext::Expect(bool holds, int i,
+                                 std::string_view what) const {
+  if (holds) return absl::OkStatus();
+  const std::string_view name =
+      op_.operands[std::min<size_t>(i, op_.operands.size() - 1)];
+  return Invalid("operand '", name, "' must be ", what, ", not ", type(i));
+}
+
+absl::Status RuleContext::ExpectTensor(int i) const {
+  return Expect(type(i).is_tensor(), i, "a tensor");
+}
+
+absl::Status RuleContext::ExpectTensor(int i, DType dtype) const {
+  if (type(i).is_tensor() && type(i).dtype == dtype) return absl::OkStatus();
+  return Expect(false, i, absl::StrCat("a tensor of ", dtype));
+}
+
+absl::Status RuleContext::ExpectInteger(int i) const {
+  return Expect(type(i).is_tensor() && IsInteger(dtype(i)), i,
+                "a tensor of integers");
+}
+
+absl::Status RuleContext::ExpectFloat(int i) const {
+  return Expect(type(i).is_tensor() && IsFloat(dtype(i)), i,
+                "a tensor of f32 or f64");
+}
+
+absl::Status RuleContext::ExpectNumber(int i) const {
+  return Expect(
+      type(i).is_tensor() && (IsInteger(dtype(i)) || IsFloat(dtype(i))), i,
+      "a tensor of integers, f32 or f64");
+}
+
+absl::Status RuleContext::ExpectList(int i) const {
+  return Expect(type(i).is_list(), i, "a list");
+}
+
+absl::Status ApplyTypeRule(const OpDef& op, const Attributes& attributes,
+                           absl::Span<const OperandInfo> operands,
+                           absl::Span<Type> results) {
+  if (operands.size() + op.optional_operands < op.operands.size() ||
+      (operands.size() > op.operands.size() && !op.repeats_last_operand)) {
+    return Invalid("takes the operands (", absl::StrJoin(op.operands, ", "),
+                   op.repeats_last_operand ? "..." : "", "), but has ",
+                   operands.size());
+  }
+  if (op.num_results == kVariadic && results.empty()) {
+    return Invalid("needs at least one result");
+  }
+  if (op.num_results != kVariadic && op.num_results != std::ssize(results)) {
+    return Invalid("gives ", op.num_results, " result(s), not ",
+                   results.size());
+  }
+  MLRT_RETURN_IF_ERROR(CheckAttributes(attributes, op.attributes));
+  RuleContext context(op, attributes, operands, results);
+  for (int i = 0; i < context.num_operands(); ++i) {
+    MLRT_RETURN_IF_ERROR(
+        context.Expect(context.type(i).is_direct(), i, "a plain value"));
+  }
+  return op.types(context);
+}
+
+absl::Status ApplyShapeRule(RuleContext& context) {
+  const auto forget_shapes = [&] {
+    for (int i = 0; i < context.num_results(); ++i) {
+      context.result(i) = context.result(i).Widest();
+    }
+  };
+  forget_shapes();
+  absl::Status status = context.op().shapes(context);
+  for (int i = 0; status.ok() && i < context.num_results(); ++i) {
+    const Shape& shape = context.result(i).shape;
+    if (!shape.is_within_limit()) {
+      status = Invalid("shape ", shape, " has more than 2^48 elements");
+    }
+  }
+  if (!status.ok()) forget_shapes();
+  return status;
+}
+
+double EstimateCost(const RuleContext& context) {
+  constexpr double kCallNanos = 6;
+  constexpr double kNanosPerByte = 1.0 / 48;
+  if (context.op().cost != nullptr)
+    return kCallNanos + context.op().cost(context);
+  const auto bytes_of = [](const Type& type) {
+    return type.is_tensor() && type.shape.is_static()
+               ? static_cast<double>(type.shape.num_elements() *
+                                     SizeOf(type.dtype))
+               : 0.0;
+  };
+  double bytes = 0;
+  for (int i = 0; i < context.num_operands(); ++i)
+    bytes += bytes_of(context.type(i));
+  for (int i = 0; i < context.num_results(); ++i)
+    bytes += bytes_of(context.result(i));
+  return kCallNanos + bytes * kNanosPerByte;
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,139 @@
+#include "runtime/value/memory.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+#include "absl/strings/str_cat.h"
+
+namespace mlrt::internal {
+namespace {
+
+// Sizes step by kAlignment up to 512 bytes, and then by quarters of a doubling.
+constexpr size_t kLinearLimit = 512;
+constexpr size_t kLargestCached = size_t{4} << 20;
+constexpr int kNumClasses = 61;
+constexpr int kBlocksCachedPerClass = 128;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr size_t kBytesCachedPerThread = 0;  // Reuse would hide faults.
+#else
+constexpr size_t kBytesCachedPerThread = size_t{16} << 20;
+#endif
+
+int StepShift(size_t bytes) {
+  return bytes <= kLinearLimit
+             ? 6
+             : static_cast<int>(std::bit_width(bytes - 1)) - 3;
+}
+
+size_t ClassOf(size_t block_size) {
+  const int shift = StepShift(block_size);
+  return (block_size >> shift) + 4 * static_cast<size_t>(shift - 6);
+}
+
+void FreeToHeap(void* block) {
+  ::operator delete(block, std::align_val_t{kAlignment});
+}
+
+struct BlockCache {
+  struct Link {
+    Link* next;
+  };
+  Link* heads[kNumClasses];
+  int counts[kNumClasses];
+  size_t room;  // Bytes that may still be cached.
+  bool started;
+};
+
+// The cache has no destructor, so that using it needs no check and a block
+// freed late in a thread's exit is still safe. This object empties it.
+thread_local constinit BlockCache cache = {};
+struct CacheCleaner {
+  ~CacheCleaner() {
+    for (BlockCache::Link* head : cache.heads) {
+      while (head != nullptr) FreeToHeap(std::exchange(head, head->next));
+    }
+    cache = {.started = true};
+  }
+};
+
+void StartCache() {
+  thread_local const CacheCleaner cleaner;
+  cache.started = true;
+  cache.room = kBytesCachedPerThread;
+}
+
+}  // namespace
+
+bool MemoryBudget::TryCharge(int64_t bytes) {
+  int64_t held = held_.load(std::memory_order_relaxed);
+  do {
+    if (bytes > limit_ - (held - kOpen)) return false;
+  } while (!held_.compare_exchange_weak(held, held + bytes,
+                                        std::memory_order_relaxed));
+  const int64_t used = held + bytes - kOpen;
+  // Racing threads may each miss the other's peak, which is only a statistic.
+  if (used > peak()) peak_.store(used, std::memory_order_relaxed);
+  return true;
+}
+
+size_t BlockSize(size_t bytes) {
+  const size_t step =
+      bytes > kLargestCached ? kAlignment : size_t{1} << StepShift(bytes);
+  return (std::max<size_t>(bytes, 1) + step - 1) & ~(step - 1);
+}
+
+// noipa: a fiber may change threads between two calls, so no caller may keep
+// the address of the thread's cache.
+[[gnu::noipa]] void* AllocateBlock(size_t bytes, MemoryBudget* budget) {
+  const size_t size = BlockSize(bytes);
+  if (budget != nullptr && !budget->TryCharge(static_cast<int64_t>(size)))
+    return nullptr;
+  if (size <= kLargestCached) {
+    const size_t size_class = ClassOf(size);
+    if (BlockCache::Link* block = cache.heads[size_class]) {
+      cache.heads[size_class] = block->next;
+      --cache.counts[size_class];
+      cache.room += size;
+      return block;
+    }
+  }
+  void* block =
+      ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+  if (block == nullptr && budget != nullptr)
+    budget->Release(static_cast<int64_t>(size));
+  return block;
+}
+
+[[gnu::noipa]] void FreeBlock(void* block, size_t bytes, MemoryBudget* budget) {
+  const size_t size = BlockSize(bytes);
+  if (budget != nullptr) budget->Release(static_cast<int64_t>(size));
+  if (!cache.started) [[unlikely]]
+    StartCache();
+  if (size <= std::min(kLargestCached, cache.room)) {
+    const size_t size_class = ClassOf(size);
+    if (cache.counts[size_class] < kBlocksCachedPerClass) {
+      cache.heads[size_class] =
+          new (block) BlockCache::Link{cache.heads[size_class]};
+      ++cache.counts[size_class];
+      cache.room -= size;
+      return;
+    }
+  }
+  FreeToHeap(block);
+}
+
+absl::Status OutOfMemory(size_t bytes, const MemoryBudget* budget) {
+  if (budget == nullptr) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes"));
+  }
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "out of memory: cannot allocate ", bytes, " bytes with ", budget->used(),
+      " in use and a memory limit of ", budget->limit()));
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,59 @@
+// Where tensors, lists, futures and frames get their bytes.
+
+#ifndef MLRT_RUNTIME_VALUE_MEMORY_H_
+#define MLRT_RUNTIME_VALUE_MEMORY_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+
+namespace mlrt::internal {
+
+inline constexpr size_t kAlignment = 64;
+
+// Counts the bytes that one run holds, and refuses those past its limit.
+//
+// Thread-safe. A run's outputs outlive it and still point here, so a budget
+// frees itself once it is closed and its last byte is released.
+class MemoryBudget {
+ public:
+  static MemoryBudget* Open(int64_t limit) { return new MemoryBudget(limit); }
+  void Close() { Release(kOpen); }
+
+  [[nodiscard]] bool TryCharge(int64_t bytes);
+  void Release(int64_t bytes) {
+    if (held_.fetch_sub(bytes, std::memory_order_acq_rel) == bytes) delete this;
+  }
+
+  int64_t limit() const { return limit_; }
+  int64_t used() const { return held_.load(std::memory_order_relaxed) - kOpen; }
+  int64_t peak() const { return peak_.load(std::memory_order_relaxed); }
+
+ private:
+  static constexpr int64_t kOpen = 1;  // Held by the run itself.
+
+  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+
+  const int64_t limit_;
+  std::atomic<int64_t> held_ = kOpen;
+  std::atomic<int64_t> peak_ = 0;
+};
+
+// The size of the block that serves a request for `bytes`.
+size_t BlockSize(size_t bytes);
+
+// Returns kAlignment-aligned memory, or null if the budget or the system
+// refuses. `budget` may be null. Each thread keeps a few freed blocks, so a
+// loop in its steady state does not reach the heap.
+void* AllocateBlock(size_t bytes, MemoryBudget* budget);
+void FreeBlock(void* block, size_t bytes, MemoryBudget* budget);
+
+// The ResourceExhausted error for a refused block. Only that code stops a run
+// for its memory limit, so nothing else may use it.
+absl::Status OutOfMemory(size_t bytes, const MemoryBudget* budget);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_VALUE_MEMORY_H_
