@@ -25,6 +25,7 @@ exports_files([
     "gtest_main": "gtest_main gmock gtest",
     "hwy": "hwy",
     "json": "",
+    "openblas": "cblas",
     "protobuf": "protobuf",
     "tbb": "tbb",
     "zip": "zip",

@@ -1,0 +1,70 @@
+// The vector loops of the matrix product.
+
+#ifndef MLRT_KERNELS_SIMD_GEMM_H_
+#define MLRT_KERNELS_SIMD_GEMM_H_
+
+#include <cstdint>
+
+namespace mlrt::internal::simd {
+
+// Where the right-hand matrix keeps its element (k, j), and how to sum.
+//
+// The first three give the same bits: an element of the result is one chain of
+// multiply-adds in the order of k, however the product is cut into tiles.
+enum class Layout : uint8_t {
+  kRows,     // At b[k * b_stride + j].
+  kColumns,  // At b[j * b_stride + k].
+  // At b[j / w * panel_stride + k * w + j % w], where w is the panel width and
+  // `b_stride` equals it. The last panel is filled up with zeros.
+  kPanels,
+  // As kColumns, with a chain in each vector lane and a sum of the lanes.
+  kDots,
+  // Not quite a matrix product: each column has a left-hand matrix of its own,
+  // and its element (i, k) is at a[i * a_stride + k * columns + j]. `b` is as
+  // for kRows. This is a depthwise convolution.
+  kDepthwise,
+};
+
+// c = start + a @ b, where `a` is rows x depth and `b` is depth x columns.
+template <typename T>
+struct Product {
+  const T* a = nullptr;
+  const T* b = nullptr;
+  T* c = nullptr;
+  const T* start = nullptr;  // Null for zeros. It may be `c`.
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t a_stride = 0;  // In elements, from one row to the next.
+  int64_t b_stride = 0;
+  int64_t panel_stride = 0;  // The panel width, for kRows.
+  int64_t c_stride = 0;
+  int64_t start_stride = 0;
+};
+
+template <typename T>
+using MultiplyFunction = void (*)(const Product<T>&);
+
+// The tallest tile that fits the registers. Multiples of it run fastest.
+inline constexpr int kTileRows = 6;
+// A single row takes this many panels at once, to keep enough sums in flight.
+inline constexpr int kTilePanels = 4;
+
+template <typename T>
+struct GemmKernels {
+  int64_t panel_width;
+  // The function for products of this layout and size. It suits up to a few
+  // hundred rows, and needs at least one row and one column.
+  MultiplyFunction<T> (*select)(Layout layout, const Product<T>& product);
+  // to[j * to_stride + i] = from[i * from_stride + j].
+  void (*transpose)(const T* from, int64_t from_stride, int64_t rows,
+                    int64_t columns, T* to, int64_t to_stride);
+};
+
+// For the best target that the processor has. T is float or double.
+template <typename T>
+const GemmKernels<T>& GetGemmKernels();
+
+}  // namespace mlrt::internal::simd
+
+#endif  // MLRT_KERNELS_SIMD_GEMM_H_
