@@ -5,12 +5,24 @@ namespace mlrt::internal {
 // Each family of ops is a file that defines one of these.
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
+void AddConcatOps(OpRegistry& registry);
+void AddGatherOps(OpRegistry& registry);
+void AddListOps(OpRegistry& registry);
+void AddOptionalOps(OpRegistry& registry);
+void AddShapeOps(OpRegistry& registry);
+void AddStackOps(OpRegistry& registry);
 
 const OpRegistry& BuiltinOps() {
   static const OpRegistry* const kRegistry = [] {
     auto* registry = new OpRegistry;
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
+    AddConcatOps(*registry);
+    AddGatherOps(*registry);
+    AddListOps(*registry);
+    AddOptionalOps(*registry);
+    AddShapeOps(*registry);
+    AddStackOps(*registry);
     return registry;
   }();
   return *kRegistry;

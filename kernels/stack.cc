@@ -1,0 +1,254 @@
+// Ops that turn a whole list into a tensor, or a tensor into a list.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "kernels/copy.h"
+#include "kernels/move_rules.h"
+#include "kernels/pieces.h"
+#include "runtime/base/status.h"
+#include "runtime/op/kernel.h"
+#include "runtime/op/op_registry.h"
+#include "runtime/value/list.h"
+
+namespace mlrt::internal {
+namespace {
+
+// Calls `visit(index, element)` for each element, all of which must be set.
+absl::Status ForEachElement(
+    KernelCall& call, const Value& list,
+    absl::FunctionRef<absl::Status(int64_t, const Value&)> visit) {
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, call.budget()));
+    if (element.is_none()) {
+      return Invalid("element ", i, " of the list was never set");
+    }
+    MLRT_RETURN_IF_ERROR(visit(i, element));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JoinTypes(RuleContext& context) {
+  context.result() = Type::TensorOf(context.dtype(0));
+  return context.ExpectList(0);
+}
+
+// What list_stack gives for an empty list, once its attribute is checked.
+std::optional<Shape> EmptyStackShape(const RuleContext& context) {
+  if (!context.Has("empty_shape")) return std::nullopt;
+  return Shape::From(context.Ints("empty_shape"))->WithAxis(0, 0);
+}
+
+absl::Status StackTypes(RuleContext& context) {
+  if (context.Has("empty_shape")) {
+    MLRT_ASSIGN_OR_RETURN(const Shape row,
+                          Shape::From(context.Ints("empty_shape")));
+    MLRT_RETURN_IF_ERROR(CheckRank(row.rank() + 1));
+  }
+  return JoinTypes(context);
+}
+
+absl::Status StackShapes(RuleContext& context) {
+  const Shape& element = context.shape(0);
+  const std::optional<Shape> empty = EmptyStackShape(context);
+  Shape& result = context.result().shape;
+  if (context.type(0).is_vacant) {
+    if (empty) result = *empty;
+  } else if (element.has_rank() && element.rank() < kMaxRank) {
+    result = element.WithAxis(0, kUnknownDim);
+    if (empty) result = Shape::Join(result, *empty);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Stack(KernelCall& call, const std::optional<Shape>& empty) {
+  // On its last use the list ends here, and leaves its rows to the result.
+  const Value list = call.Take(0);
+  Value& result = call.result();
+  if (ListSize(list) == 0) {
+    if (!empty) return Invalid("cannot stack an empty list of unknown shape");
+    return result.Reset(list.dtype(), *empty, call.budget());
+  }
+  if (Value rows = ListPackedRows(list); !rows.is_none()) {
+    result = std::move(rows);
+    return absl::OkStatus();
+  }
+  // The shapes come first, so that a mismatch is not reported as a lack of
+  // memory.
+  Shape row;
+  MLRT_RETURN_IF_ERROR(
+      ForEachElement(call, list, [&](int64_t i, const Value& element) {
+        if (i == 0) row = element.shape();
+        if (element.shape() == row) return absl::OkStatus();
+        return Invalid("cannot stack element ", i, " of shape ",
+                       element.shape(), " on elements of shape ", row);
+      }));
+  MLRT_RETURN_IF_ERROR(CheckRank(row.rank() + 1));
+  MLRT_RETURN_IF_ERROR(result.Reset(
+      list.dtype(), row.WithAxis(0, ListSize(list)), call.budget()));
+  const int64_t bytes = BytesFrom(Type::Of(result), 1);
+  return ForEachElement(call, list, [&](int64_t i, const Value& element) {
+    return CopyRuns(call.host(), call.out<std::byte>() + i * bytes,
+                    element.data<std::byte>(), bytes, {});
+  });
+}
+
+absl::Status PrepareStack(PrepareContext& context) {
+  return context.BindValues(
+      [empty = EmptyStackShape(context)](KernelCall& call) {
+        return Stack(call, empty);
+      });
+}
+
+absl::Status ConcatShapes(RuleContext& context) {
+  const Shape& element = context.shape(0);
+  if (context.type(0).is_vacant || !element.has_rank()) return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, element.rank()));
+  context.result().shape = element;
+  context.result().shape[axis] = kUnknownDim;
+  return absl::OkStatus();
+}
+
+absl::Status Concat(KernelCall& call, int64_t given_axis) {
+  const Value& list = call.operand(0);
+  if (ListSize(list) == 0) return Invalid("cannot concatenate an empty list");
+  Shape shape;
+  int axis = 0;
+  MLRT_RETURN_IF_ERROR(ForEachElement(
+      call, list, [&](int64_t i, const Value& element) -> absl::Status {
+        if (i > 0) return AppendShape(shape, element.shape(), axis);
+        shape = element.shape();
+        MLRT_ASSIGN_OR_RETURN(axis, NormalizeAxis(given_axis, shape.rank()));
+        return absl::OkStatus();
+      }));
+  MLRT_RETURN_IF_ERROR(call.result().Reset(list.dtype(), shape, call.budget()));
+  PieceCursor cursor(list.dtype(), shape, axis);
+  return ForEachElement(call, list, [&](int64_t, const Value& element) {
+    return cursor.Write(call.host(), element, call.out<std::byte>());
+  });
+}
+
+absl::Status PrepareConcat(PrepareContext& context) {
+  return context.BindValues([axis = context.Int("axis")](KernelCall& call) {
+    return Concat(call, axis);
+  });
+}
+
+absl::Status SplitTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(TensorThenIntegers(context));
+  context.result() = Type::ListOf(context.dtype(0));
+  return absl::OkStatus();
+}
+
+// The size of every piece along an axis of `length`, if that is one number.
+absl::StatusOr<int64_t> CommonPieceSize(const RuleContext& context,
+                                        int64_t length) {
+  if (context.num_operands() == 1) return 1;
+  MLRT_ASSIGN_OR_RETURN(const IntList sizes, IntList::Of(context, 1));
+  if (!sizes.is_known()) return kUnknownDim;
+  if (sizes.value->is_scalar()) {
+    const int64_t size = sizes[0];
+    if (size < 1) return Invalid("a piece cannot have size ", size);
+    if (length == kUnknownDim) return size == 1 ? 1 : kUnknownDim;
+    return size >= length ? length : length % size == 0 ? size : kUnknownDim;
+  }
+  MLRT_RETURN_IF_ERROR(CheckPieceSizes(sizes, length).status());
+  for (int64_t i = 1; i < sizes.size; ++i) {
+    if (sizes[i] != sizes[0]) return kUnknownDim;
+  }
+  return sizes.size == 0 ? kUnknownDim : sizes[0];
+}
+
+absl::Status SplitShapes(RuleContext& context) {
+  const Shape& x = context.shape(0);
+  if (!x.has_rank()) return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, x.rank()));
+  context.result().shape = x;
+  MLRT_ASSIGN_OR_RETURN(context.result().shape[axis],
+                        CommonPieceSize(context, x[axis]));
+  return absl::OkStatus();
+}
+
+absl::Status Split(KernelCall& call, int axis, const Value& sizes) {
+  const Value& x = call.operand(0);
+  const int64_t length = x.shape()[axis];
+  const IntList list = {sizes.num_elements(), &sizes};
+  int64_t count = list.size;
+  int64_t rest = 0;
+  if (sizes.is_scalar()) {
+    count = length == 0 ? 0 : (length - 1) / list[0] + 1;
+  } else {
+    MLRT_ASSIGN_OR_RETURN(rest, CheckPieceSizes(list, length));
+  }
+  MLRT_ASSIGN_OR_RETURN(call.result(), NewList(x.dtype(), call.budget()));
+  PieceCursor cursor(x.dtype(), x.shape(), axis);
+  Shape shape = x.shape();
+  Value piece;
+  for (int64_t i = 0; i < count; ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    if (sizes.is_scalar()) {
+      shape[axis] = std::min(list[0], length - i * list[0]);
+    } else {
+      shape[axis] = list[i] == -1 ? rest : list[i];
+    }
+    MLRT_RETURN_IF_ERROR(piece.Reset(x.dtype(), shape, call.budget()));
+    MLRT_RETURN_IF_ERROR(cursor.Read(call.host(), x.data<std::byte>(), piece));
+    MLRT_RETURN_IF_ERROR(ListPush(call.result(), piece, call.budget()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrepareSplit(PrepareContext& context) {
+  return context.BindValues(
+      [axis = *AxisAttribute(context, context.shape(0).rank()),
+       has_sizes = context.num_operands() == 2](KernelCall& call) {
+        return Split(call, axis,
+                     has_sizes ? call.operand(1) : Value::Of<int64_t>(1));
+      });
+}
+
+}  // namespace
+
+void AddStackOps(OpRegistry& registry) {
+  registry.Add({
+      .name = "list_stack",
+      .summary = "The elements of `list` as the rows of one tensor. An empty "
+                 "list gives no rows of `empty_shape`, or fails without it.",
+      .operands = {"list"},
+      .attributes = {AttributeSpec::Optional("empty_shape",
+                                             AttributeKind::kInts)},
+      .types = StackTypes,
+      .shapes = StackShapes,
+      .prepare = PrepareStack,
+      .may_fail = MayAlwaysFail,
+  });
+  registry.Add({
+      .name = "list_concat",
+      .summary = "Joins the elements of `list` along `axis`. There must be at "
+                 "least one.",
+      .operands = {"list"},
+      .attributes = {AttributeSpec::Default("axis", 0)},
+      .types = JoinTypes,
+      .shapes = ConcatShapes,
+      .prepare = PrepareConcat,
+      .may_fail = MayAlwaysFail,
+  });
+  registry.Add({
+      .name = "list_split",
+      .summary = "Cuts `x` along `axis` into a list. `sizes` is a vector as "
+                 "for `split`, or a scalar size for every piece but a smaller "
+                 "last one. It is 1 by default.",
+      .operands = {"x", "sizes"},
+      .optional_operands = 1,
+      .attributes = {AttributeSpec::Default("axis", 0)},
+      .types = SplitTypes,
+      .shapes = SplitShapes,
+      .prepare = PrepareSplit,
+  });
+}
+
+}  // namespace mlrt::internal
