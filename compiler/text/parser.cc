@@ -1,0 +1,132 @@
+#include "compiler/text/parser.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compiler/text/function_parser.h"
+#include "compiler/text/lexer.h"
+#include "compiler/text/literal_parser.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/verifier.h"
+
+namespace mlrt::internal {
+namespace {
+
+using Kind = Token::Kind;
+
+// Reads every declaration before any function's body, so that a body may use
+// what is declared after it.
+class ModuleParser {
+ public:
+  ModuleParser(std::string_view text, std::string_view file_name,
+               const OpRegistry& ops)
+      : lexer_(text, file_name),
+        declarations_{.ops = ops, .symbols = SymbolTable(module_)} {}
+
+  absl::StatusOr<Module> Parse() && {
+    while (!lexer_.Is(Kind::kEnd)) MLRT_RETURN_IF_ERROR(ParseDeclaration());
+    for (size_t i = 0; i < sources_.size(); ++i) {
+      MLRT_ASSIGN_OR_RETURN(
+          sources_[i].instructions,
+          ParseBody(sources_[i].body, declarations_, module_.functions[i]));
+    }
+    FaultSite site;
+    if (absl::Status status = Verify(module_, &site); !status.ok()) {
+      return lexer_.ErrorAt(TokenOf(site), status);
+    }
+    return std::move(module_);
+  }
+
+ private:
+  struct FunctionSource {
+    Token name;
+    Lexer body;
+    std::vector<Token> instructions;
+  };
+
+  absl::Status ParseDeclaration() {
+    if (!lexer_.Is("func") && !lexer_.Is("const") && !lexer_.Is("var")) {
+      return lexer_.Expected("'func', 'const' or 'var'");
+    }
+    const std::string_view keyword = lexer_.Take().text;
+    const Token at = lexer_.token();
+    MLRT_ASSIGN_OR_RETURN(std::string name,
+                          lexer_.TakeText(Kind::kGlobal, "a @name"));
+    const bool is_taken =
+        keyword == "func"  ? declarations_.symbols.FunctionIndex(name) >= 0
+        : keyword == "var" ? declarations_.symbols.VariableIndex(name) >= 0
+                           : declarations_.constants.contains(name);
+    if (is_taken)
+      return lexer_.ErrorAt(at, Invalid(at.text, " is defined twice"));
+    if (keyword == "func") return ParseFunction(at, std::move(name));
+    if (keyword == "var") return ParseVariable(at, std::move(name));
+    MLRT_RETURN_IF_ERROR(lexer_.Expect("="));
+    MLRT_ASSIGN_OR_RETURN(declarations_.constants[name], ParseLiteral(lexer_));
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseVariable(const Token& at, std::string name) {
+    MLRT_RETURN_IF_ERROR(lexer_.Expect(":"));
+    MLRT_ASSIGN_OR_RETURN(const Type type, ParseType(lexer_));
+    if (!type.is_tensor()) {
+      return lexer_.ErrorAt(at,
+                            Invalid("a variable holds a tensor, not ", type));
+    }
+    MLRT_RETURN_IF_ERROR(lexer_.Expect("="));
+    MLRT_ASSIGN_OR_RETURN(Value initial, ParseLiteral(lexer_, type));
+    if (!type.Accepts(Type::Of(initial))) {
+      return lexer_.ErrorAt(at,
+                            Invalid(at.text, " starts as ", Type::Of(initial),
+                                    ", which does not fit ", type));
+    }
+    module_.variables.push_back({std::move(name), type, std::move(initial)});
+    return absl::OkStatus();
+  }
+
+  absl::Status ParseFunction(const Token& at, std::string name) {
+    Function function{.name = std::move(name)};
+    MLRT_RETURN_IF_ERROR(ParseSignature(lexer_, function));
+    module_.functions.push_back(std::move(function));
+    sources_.push_back({.name = at, .body = lexer_});
+    MLRT_RETURN_IF_ERROR(lexer_.Expect("{"));
+    for (size_t depth = 1; depth > 0; lexer_.Take()) {
+      if (lexer_.Is(Kind::kInvalid) || lexer_.Is(Kind::kEnd)) {
+        return lexer_.Expected(
+            absl::StrCat("an instruction or the '}' that ends ", at.text));
+      }
+      if (lexer_.Is("{")) ++depth;
+      if (lexer_.Is("}")) --depth;
+    }
+    return absl::OkStatus();
+  }
+
+  Token TokenOf(const FaultSite& site) const {
+    if (site.function == nullptr) return lexer_.token();
+    const FunctionSource& source =
+        sources_[site.function - module_.functions.data()];
+    Token found = source.name;
+    size_t index = 0;
+    Walk(site.function->body, [&](const Instruction& instruction) {
+      if (&instruction == site.instruction) found = source.instructions[index];
+      ++index;
+    });
+    return found;
+  }
+
+  Lexer lexer_;
+  Module module_;
+  Declarations declarations_;
+  std::vector<FunctionSource> sources_;
+};
+
+}  // namespace
+
+absl::StatusOr<Module> ParseModule(std::string_view text,
+                                   std::string_view file_name,
+                                   const OpRegistry& ops) {
+  return ModuleParser(text, file_name, ops).Parse();
+}
+
+}  // namespace mlrt::internal
