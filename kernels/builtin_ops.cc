@@ -11,6 +11,12 @@ void AddListOps(OpRegistry& registry);
 void AddOptionalOps(OpRegistry& registry);
 void AddShapeOps(OpRegistry& registry);
 void AddStackOps(OpRegistry& registry);
+void AddEnumerateOps(OpRegistry& registry);
+void AddPadOps(OpRegistry& registry);
+void AddRepeatOps(OpRegistry& registry);
+void AddScatterOps(OpRegistry& registry);
+void AddSliceOps(OpRegistry& registry);
+void AddTransposeOps(OpRegistry& registry);
 
 const OpRegistry& BuiltinOps() {
   static const OpRegistry* const kRegistry = [] {
@@ -23,6 +29,12 @@ const OpRegistry& BuiltinOps() {
     AddOptionalOps(*registry);
     AddShapeOps(*registry);
     AddStackOps(*registry);
+    AddEnumerateOps(*registry);
+    AddPadOps(*registry);
+    AddRepeatOps(*registry);
+    AddScatterOps(*registry);
+    AddSliceOps(*registry);
+    AddTransposeOps(*registry);
     return registry;
   }();
   return *kRegistry;
