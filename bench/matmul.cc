@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
 #include "benchmark/benchmark.h"
 #include "kernels/builtin_ops.h"
 #include "runtime/op/kernel.h"
@@ -132,6 +133,25 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
   state.counters["vs_openblas"] = Median(std::move(ratios));
 }
 
+void Conv(benchmark::State& state, const Shape& x, const Shape& weights,
+          int64_t stride, int64_t pad) {
+  using Ints = std::vector<int64_t>;
+  const size_t rank = x.rank() - 2;
+  PreparedOp op("conv", x, weights,
+                {{"strides", Ints(rank, stride)},
+                 {"pads", Ints(2 * rank, pad)},
+                 {"groups", x[1] / weights[1]}},
+                true);
+  while (state.KeepRunning()) op.Run();
+}
+
+void AddConv(const Shape& x, const Shape& weights, int64_t stride,
+             int64_t pad) {
+  benchmark::RegisterBenchmark(absl::StrCat("conv/", x, weights), Conv, x,
+                               weights, stride, pad)
+      ->MinTime(0.02);
+}
+
 void Add(const char* name, bool constant, bool transposed,
          const std::vector<std::vector<int64_t>>& sizes) {
   auto* family =
@@ -154,6 +174,20 @@ void AddBenchmarks() {
        {100, 128, 1},
        {128, 64, 128},
        {256, 256, 1024}});
+
+  for (const int64_t samples : {1, 32}) {  // The front end of an audio model.
+    AddConv({samples, 1, 640}, {258, 1, 256}, 128, 0);
+    AddConv({samples, 129, 4}, {128, 129, 3}, 1, 1);
+    AddConv({samples, 128, 4}, {64, 128, 3}, 2, 1);
+    AddConv({samples, 64, 1}, {128, 64, 3}, 1, 1);
+    AddConv({samples, 128, 1}, {1, 128, 1}, 1, 0);
+  }
+  AddConv({1, 3, 224, 224}, {32, 3, 3, 3}, 2, 1);
+  AddConv({1, 64, 56, 56}, {64, 64, 3, 3}, 1, 1);
+  AddConv({1, 512, 7, 7}, {512, 512, 3, 3}, 1, 1);
+  AddConv({1, 64, 56, 56}, {256, 64, 1, 1}, 1, 0);
+  AddConv({1, 128, 28, 28}, {128, 32, 3, 3}, 1, 1);
+  AddConv({1, 128, 56, 56}, {128, 1, 3, 3}, 1, 1);
 }
 
 }  // namespace

@@ -5,6 +5,10 @@ namespace mlrt::internal {
 // Each family of ops is a file that defines one of these.
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
+void AddConvOps(OpRegistry& registry);
+void AddConvTransposeOps(OpRegistry& registry);
+void AddPoolOps(OpRegistry& registry);
+void AddQuantizeOps(OpRegistry& registry);
 void AddConcatOps(OpRegistry& registry);
 void AddGatherOps(OpRegistry& registry);
 void AddListOps(OpRegistry& registry);
@@ -23,6 +27,10 @@ const OpRegistry& BuiltinOps() {
     auto* registry = new OpRegistry;
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
+    AddConvOps(*registry);
+    AddConvTransposeOps(*registry);
+    AddPoolOps(*registry);
+    AddQuantizeOps(*registry);
     AddConcatOps(*registry);
     AddGatherOps(*registry);
     AddListOps(*registry);

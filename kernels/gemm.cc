@@ -118,12 +118,13 @@ template const simd::GemmKernels<double>& GemmKernelsFor();
 template const simd::GemmKernels<uint32_t>& GemmKernelsFor();
 template const simd::GemmKernels<uint64_t>& GemmKernelsFor();
 
-double ProductNanos(double rows, double depth, double columns, DType dtype) {
+double ProductNanos(int64_t rows, int64_t depth, int64_t columns, DType dtype) {
   // As bench/matmul.cc measures with AVX2. Under three rows, the time goes into
   // reading the right-hand matrix.
   const double bytes_per_nano = IsFloat(dtype) ? 190 : 12;
-  return std::max(rows, 3.0) * std::max(depth, 4.0) * columns *
-         static_cast<double>(SizeOf(dtype)) / bytes_per_nano;
+  return static_cast<double>(std::max<int64_t>(rows, 3)) *
+         static_cast<double>(std::max<int64_t>(depth, 4)) *
+         static_cast<double>(columns * SizeOf(dtype)) / bytes_per_nano;
 }
 
 absl::StatusOr<PackedWeights> PackedWeights::From(const Value& weights,
@@ -174,9 +175,8 @@ ProductTiling::ProductTiling(const Problem& problem)
   constexpr double kLongestTaskNanos = 200'000;
   constexpr double kEnoughTasks = 16;
 
-  const double matrix_nanos = ProductNanos(
-      static_cast<double>(rows_), static_cast<double>(problem.depth),
-      static_cast<double>(columns_), problem.dtype);
+  const double matrix_nanos =
+      ProductNanos(rows_, problem.depth, columns_, problem.dtype);
   const double nanos = matrix_nanos * static_cast<double>(problem.matrices);
   const double task_nanos =
       std::clamp(nanos / kEnoughTasks, shortest_task_nanos, kLongestTaskNanos);

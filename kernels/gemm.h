@@ -31,7 +31,7 @@ template <typename T>
 const simd::GemmKernels<T>& GemmKernelsFor();
 
 // Rough nanoseconds on one thread.
-double ProductNanos(double rows, double depth, double columns, DType dtype);
+double ProductNanos(int64_t rows, int64_t depth, int64_t columns, DType dtype);
 
 // Where the elements of a batch of right-hand matrices lie in a tensor. The
 // depth is two axes, as a convolution sums over taps and then channels.

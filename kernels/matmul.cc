@@ -239,9 +239,7 @@ double MatmulCost(const RuleContext& context) {
   const Batch batch(context.shape(0), context.shape(1));
   const int64_t rows = AsMatrices(context.shape(0)).rows * batch.folded();
   return static_cast<double>(batch.size()) *
-         ProductNanos(static_cast<double>(rows),
-                      static_cast<double>(right.depth),
-                      static_cast<double>(right.columns), context.dtype(0));
+         ProductNanos(rows, right.depth, right.columns, context.dtype(0));
 }
 
 }  // namespace
