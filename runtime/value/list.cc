@@ -64,6 +64,10 @@ struct List : HeapObject {
   MemoryBudget* const budget;
   int64_t expected_size = 0;
   Value rows;
+  // The tag and the size of a row, once StartRows() has made room for some. The
+  // tag is exact, or 0 if it is not known.
+  uint64_t row_tag = 0;
+  size_t row_bytes = 0;
   Value* items = nullptr;
   int64_t num_items = 0;
   int64_t item_capacity = 0;
@@ -88,6 +92,8 @@ absl::Status MakeSoleOwner(Value& list, MemoryBudget* budget) {
                         NewList(list.dtype(), budget, shared.expected_size));
   List& own = Of(copy);
   own.rows = shared.rows;
+  own.row_tag = shared.row_tag;
+  own.row_bytes = shared.row_bytes;
   MLRT_RETURN_IF_ERROR(own.ReserveItems(shared.num_items));
   std::uninitialized_copy_n(shared.items, shared.num_items, own.items);
   own.num_items = shared.num_items;
@@ -131,7 +137,29 @@ absl::Status StartRows(List& list, DType dtype, const Shape& row,
                                        most / std::max<size_t>(row_bytes, 1));
   MLRT_ASSIGN_OR_RETURN(list.rows, Value::Allocate(dtype, row.WithAxis(0, 0),
                                                    budget, rows * row_bytes));
+  const uint64_t tag = Value::TensorTag(dtype, row);
+  list.row_tag = Value::IsExact(tag) ? tag : 0;
+  list.row_bytes = row_bytes;
   return absl::OkStatus();
+}
+
+// The step that a loop repeats: one more row like the others, into spare room.
+bool TryPushRowInPlace(List& list, const Value& element) {
+  if (list.row_tag == 0 || element.tag() != list.row_tag ||
+      list.num_items != 0) {
+    return false;
+  }
+  // Editing the shape where it is saves copying it twice.
+  if (!list.rows.is_writable()) return false;
+  Shape& shape = list.rows.tensor()->shape;
+  const int64_t index = shape[0]++;
+  if (!list.rows.TryResize(shape)) {
+    shape[0] = index;
+    return false;
+  }
+  std::memcpy(list.rows.mutable_data<std::byte>() + index * list.row_bytes,
+              element.data(), list.row_bytes);
+  return true;
 }
 
 }  // namespace
@@ -181,6 +209,9 @@ absl::Status ListSet(Value& list, int64_t index, const Value& element,
 }
 
 absl::Status ListPush(Value& list, const Value& element, MemoryBudget* budget) {
+  if (list.is_sole_owner() && TryPushRowInPlace(Of(list), element)) {
+    return absl::OkStatus();
+  }
   MLRT_RETURN_IF_ERROR(MakeSoleOwner(list, budget));
   List& to = Of(list);
   if (to.num_items == 0 && element.is_tensor()) {
@@ -206,6 +237,7 @@ absl::Status ListPushRows(Value& list, const Value& rows,
   if (ListSize(list) == 0) {
     if (count >= to.expected_size) {
       to.rows = rows;
+      to.row_tag = 0;
       return absl::OkStatus();
     }
     MLRT_RETURN_IF_ERROR(

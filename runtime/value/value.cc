@@ -165,12 +165,18 @@ std::vector<int64_t> Value::ToInts() const {
 }
 
 bool Value::TryResize(const Shape& shape) {
-  if (kind() != Kind::kTensor || shape.is_scalar() || !is_writable() ||
-      !shape.is_within_limit() ||
-      shape.num_elements() * SizeOf(dtype()) > tensor()->capacity) {
+  if (kind() != Kind::kTensor || shape.is_scalar() || !is_writable()) {
     return false;
   }
-  tensor()->shape = shape;
+  size_t bytes = SizeOf(dtype());
+  for (int64_t dim : shape) {
+    if (__builtin_mul_overflow(bytes, dim, &bytes)) return false;
+  }
+  // Whatever has elements and fits in memory is within the limit.
+  if (bytes > tensor()->capacity || (bytes == 0 && !shape.is_within_limit())) {
+    return false;
+  }
+  if (&shape != &tensor()->shape) tensor()->shape = shape;
   tag_ = TensorTag(dtype(), shape);
   return true;
 }
