@@ -1,0 +1,93 @@
+#include "runtime/base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "absl/cleanup/cleanup.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal {
+namespace {
+
+// Not absl::ErrnoToStatus, for which a full disk is ResourceExhausted: that
+// code is reserved for a run's memory limit.
+absl::Status FileError(std::string_view action, const std::string& path) {
+  const int error = errno;
+  return absl::Status(error == ENOENT ? absl::StatusCode::kNotFound
+                                      : absl::StatusCode::kFailedPrecondition,
+                      absl::StrCat("cannot ", action, " ", path, ": ",
+                                   std::generic_category().message(error)));
+}
+
+bool WriteAll(int file, absl::Span<const std::string_view> pieces) {
+  for (std::string_view piece : pieces) {
+    while (!piece.empty()) {
+      const ssize_t written = write(file, piece.data(), piece.size());
+      if (written < 0 && errno != EINTR) return false;
+      if (written > 0) piece.remove_prefix(written);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<MappedFile> MapFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return FileError("read", path);
+  const absl::Cleanup close_file = [&] { close(file); };
+  struct stat info = {};
+  if (fstat(file, &info) != 0) return FileError("read", path);
+  if (!S_ISREG(info.st_mode))
+    return Invalid("cannot read ", path, ": it is not a regular file");
+  const size_t size = info.st_size;
+  if (size == 0) return MappedFile();
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (data == MAP_FAILED) return FileError("map", path);
+  return MappedFile{{static_cast<const char*>(data), size},
+                    std::shared_ptr<void>(
+                        data, [size](void* mapped) { munmap(mapped, size); })};
+}
+
+absl::Status ReplaceFile(const std::string& path,
+                         absl::Span<const std::string_view> pieces) {
+  struct stat info = {};
+  const bool exists = stat(path.c_str(), &info) == 0;
+  if (exists &&
+      !S_ISREG(info.st_mode)) {  // Such as /dev/null, which must stay.
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (file < 0) return FileError("write", path);
+    const absl::Cleanup close_file = [&] { close(file); };
+    return WriteAll(file, pieces) ? absl::OkStatus() : FileError("write", path);
+  }
+  std::error_code error;  // A symbolic link keeps pointing at its file.
+  const std::string target =
+      exists ? std::filesystem::canonical(path, error).string() : path;
+  if (error) return Invalid("cannot write ", path, ": ", error.message());
+  const std::string partial = std::filesystem::path(target).replace_filename(
+      absl::StrCat(".mlrt-", absl::Hex(std::random_device()()), ".part"));
+  const int file =
+      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+           exists ? info.st_mode & 0777 : 0666);
+  if (file < 0) return FileError("write", path);
+  const bool is_done = WriteAll(file, pieces) && fsync(file) == 0 &&
+                       std::rename(partial.c_str(), target.c_str()) == 0;
+  const absl::Status status =
+      is_done ? absl::OkStatus() : FileError("write", path);
+  close(file);
+  if (!is_done) unlink(partial.c_str());
+  return status;
+}
+
+}  // namespace mlrt::internal
