@@ -13,6 +13,8 @@ void AddConcatOps(OpRegistry& registry);
 void AddGatherOps(OpRegistry& registry);
 void AddListOps(OpRegistry& registry);
 void AddOptionalOps(OpRegistry& registry);
+void AddRandomOps(OpRegistry& registry);
+void AddRequireOps(OpRegistry& registry);
 void AddShapeOps(OpRegistry& registry);
 void AddStackOps(OpRegistry& registry);
 void AddEnumerateOps(OpRegistry& registry);
@@ -35,6 +37,8 @@ const OpRegistry& BuiltinOps() {
     AddGatherOps(*registry);
     AddListOps(*registry);
     AddOptionalOps(*registry);
+    AddRandomOps(*registry);
+    AddRequireOps(*registry);
     AddShapeOps(*registry);
     AddStackOps(*registry);
     AddEnumerateOps(*registry);

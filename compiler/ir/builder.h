@@ -90,9 +90,10 @@ class Builder {
   void Append(Instruction instruction) {
     region_->instructions.push_back(std::move(instruction));
   }
+  // A region for Add(). `fill` adds its instructions and returns its results.
+  Region MakeRegion(ValueIds arguments, absl::FunctionRef<ValueIds()> fill);
 
  private:
-  Region MakeRegion(ValueIds arguments, absl::FunctionRef<ValueIds()> fill);
   ValueIds Placeholders(size_t count);
 
   const OpRegistry& ops_;

@@ -26,7 +26,7 @@ exports_files([
     "hwy": "hwy",
     "json": "",
     "openblas": "cblas",
-    "protobuf": "protobuf",
+    "protobuf": "protobuf-lite",
     "tbb": "tbb",
     "zip": "zip",
 }.items()]

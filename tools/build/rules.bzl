@@ -24,13 +24,16 @@ def flatbuffer_library(name, src, **kwargs):
     native.cc_library(name = name, hdrs = [header], deps = ["@deps//:flatbuffers"], **kwargs)
 
 def protobuf_library(name, src, **kwargs):
-    """The C++ classes, in NAME.pb.h, for the self-contained schema NAME.proto."""
+    """The C++ classes, in NAME.pb.h, for the self-contained schema NAME.proto.
+
+    They use protobuf's lite runtime, which builds no descriptors at start-up.
+    """
     stem = src.removesuffix(".proto")
     native.genrule(
         name = name + "_sources",
         srcs = [src],
         outs = [stem + ".pb.cc", stem + ".pb.h"],
-        cmd = "$(execpath @deps//:bin/protoc) -I. --cpp_out=$(GENDIR) $<",
+        cmd = "$(execpath @deps//:bin/protoc) -I. --cpp_out=lite:$(GENDIR) $<",
         tools = ["@deps//:bin/protoc"],
     )
     native.cc_library(

@@ -1,0 +1,30 @@
+// The activations that are both ops and options of the recurrent ops.
+
+#ifndef MLRT_COMPILER_ONNX_ACTIVATIONS_H_
+#define MLRT_COMPILER_ONNX_ACTIVATIONS_H_
+
+#include "compiler/onnx/expr.h"
+
+namespace mlrt::internal::onnx {
+
+inline Expr LeakyRelu(Expr x, Operand slope) {
+  return Op("where", {Op("less", {x, 0}), x * slope, x});
+}
+
+inline Expr ThresholdedRelu(Expr x, double alpha) {
+  return Op("where", {Op("greater", {x, alpha}), x, 0});
+}
+
+inline Expr Elu(Expr x, double alpha) {
+  return Op("where", {Op("less", {x, 0}), Op("expm1", {x}) * alpha, x});
+}
+
+inline Expr HardSigmoid(Expr x, double alpha, double beta) {
+  return Clamp(x * alpha + beta, 0, 1);
+}
+
+inline Expr Softsign(Expr x) { return x / (Op("abs", {x}) + 1); }
+
+}  // namespace mlrt::internal::onnx
+
+#endif  // MLRT_COMPILER_ONNX_ACTIVATIONS_H_

@@ -1,0 +1,259 @@
+#include "compiler/onnx/graph_importer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/ir/infer_types.h"
+#include "compiler/onnx/survey.h"
+#include "compiler/onnx/tensors.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+constexpr int kMaxCallDepth = 64;
+// A few functions that each call the next twice can stand for any number.
+constexpr int64_t kMaxInlinedNodes = 1'000'000;
+
+std::vector<BoundAttribute> BindAttributes(const NodeProto& node,
+                                           const Scope& scope) {
+  std::vector<BoundAttribute> bound;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (attribute.ref_attr_name().empty()) {
+      bound.push_back({attribute.name(), &attribute, &scope});
+    } else if (scope.call_attributes != nullptr) {
+      const auto given =
+          std::ranges::find(*scope.call_attributes, attribute.ref_attr_name(),
+                            &BoundAttribute::name);
+      if (given == scope.call_attributes->end()) continue;
+      bound.push_back({attribute.name(), given->value, given->scope});
+    }
+  }
+  return bound;
+}
+
+}  // namespace
+
+const std::string& NameOf(const NodeProto& node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0)
+                                                       : node.name();
+}
+
+GraphImporter::GraphImporter(ModelProto& model, std::filesystem::path folder,
+                             const OpRegistry& ops)
+    : model_(model),
+      folder_(std::move(folder)),
+      library_(model),
+      opsets_(Opsets().With(model.opset_import())),
+      function_(module_.functions.emplace_back()),
+      builder_(ops, symbols_, function_, function_.body) {
+  function_.name = kEntryFunction;
+}
+
+absl::StatusOr<Module> GraphImporter::Import() && {
+  ImportMainGraph();
+  MLRT_RETURN_IF_ERROR(builder_.status());
+  MLRT_RETURN_IF_ERROR(InferTypes(module_));
+  if (!declared_rows_.empty()) {
+    SetEmptyShapes();
+    MLRT_RETURN_IF_ERROR(InferTypes(module_));
+  }
+  return std::move(module_);
+}
+
+void GraphImporter::ImportMainGraph() {
+  const GraphProto& graph = model_.graph();
+  Scope scope = {.opsets = opsets_};
+  ImportInitializers(graph, scope);
+  for (const ValueInfoProto& input : graph.input()) {
+    if (scope.values.contains(input.name())) continue;
+    const absl::StatusOr<Type> type = ToType(input.type());
+    if (!type.ok()) {
+      return Fail(WithContext(type.status(), "input '", input.name(), "'"));
+    }
+    function_.body.arguments.push_back(function_.AddValue(*type));
+    Define(input.name(), {builder_, function_.body.arguments.back()}, scope);
+  }
+  ImportNodes(graph.node(), scope);
+  absl::flat_hash_set<std::string_view> returned;
+  for (const ValueInfoProto& output : graph.output()) {
+    if (!returned.insert(output.name()).second) continue;
+    const Expr value = Lookup(output.name(), scope);
+    function_.body.results.push_back(value.id());
+    function_.results.push_back({output.name(), value.type()});
+  }
+  if (returned.empty()) Fail(Invalid("the graph has no output"));
+}
+
+Exprs GraphImporter::InlineGraph(const GraphProto& graph, const Scope& outer,
+                                 const Exprs& arguments) {
+  Scope scope = {.parent = &outer,
+                 .opsets = outer.opsets,
+                 .call_attributes = outer.call_attributes};
+  ImportInitializers(graph, scope);
+  // Old exporters list the initializers among the inputs.
+  std::vector<std::string_view> names;
+  for (const ValueInfoProto& input : graph.input()) {
+    if (!scope.values.contains(input.name())) names.push_back(input.name());
+  }
+  if (names.size() == arguments.size()) {
+    for (size_t i = 0; i < names.size(); ++i)
+      Define(names[i], arguments[i], scope);
+  } else {
+    Fail(Invalid("its graph takes ", names.size(), " input(s), but must take ",
+                 arguments.size()));
+  }
+  ImportNodes(graph.node(), scope);
+  Exprs results;
+  for (const ValueInfoProto& output : graph.output()) {
+    results.push_back(Lookup(output.name(), scope));
+  }
+  return results;
+}
+
+Exprs GraphImporter::InlineFunction(const FunctionProto& function,
+                                    const Exprs& arguments,
+                                    std::vector<BoundAttribute> attributes) {
+  if (std::ranges::count(calls_, &function) > 0) {
+    Fail(Invalid("function '", function.name(), "' calls itself"));
+  } else if (calls_.size() == kMaxCallDepth) {
+    Fail(Invalid("calls nest deeper than the limit of ", kMaxCallDepth));
+  } else if (std::ssize(arguments) > function.input_size()) {
+    Fail(Invalid("the function takes only ", function.input_size(),
+                 " input(s)"));
+  }
+  Scope scope = {.opsets = opsets_.With(function.opset_import()),
+                 .call_attributes = &attributes};
+  for (const AttributeProto& fallback : function.default_attribute()) {
+    attributes.push_back({fallback.name(), &fallback, &scope});
+  }
+  for (int i = 0; i < function.input_size(); ++i) {
+    Define(function.input(i), i < std::ssize(arguments) ? arguments[i] : Expr(),
+           scope);
+  }
+  calls_.push_back(&function);
+  ImportNodes(function.node(), scope);
+  calls_.pop_back();
+  Exprs results;
+  for (const std::string& name : function.output()) {
+    results.push_back(Lookup(name, scope));
+  }
+  return results;
+}
+
+void GraphImporter::ImportInitializers(const GraphProto& graph, Scope& scope) {
+  for (const TensorProto& tensor : graph.initializer()) {
+    Define(tensor.name(), ImportTensor(tensor), scope);
+  }
+}
+
+Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
+  Expr& imported = tensors_[&tensor];
+  if (imported) return imported;
+  // It is a part of model_, which is ours to change.
+  absl::StatusOr<Value> value =
+      TakeTensor(const_cast<TensorProto&>(tensor), folder_);
+  if (!value.ok()) Fail(value.status());
+  imported = value.ok() ? Expr(builder_, builder_.Constant(*std::move(value)))
+                        : Placeholder();
+  return imported;
+}
+
+void GraphImporter::ImportNodes(const Nodes& nodes, Scope& scope) {
+  const std::string outer_location = builder_.location();
+  if (!calls_.empty() && (inlined_nodes_ += nodes.size()) > kMaxInlinedNodes) {
+    Fail(Invalid("the model's functions expand to more than ", kMaxInlinedNodes,
+                 " nodes"));
+  }
+  for (const NodeProto& node : nodes) {
+    if (!builder_.status().ok()) break;
+    std::string location =
+        absl::StrCat("node '", NameOf(node), "' (", node.op_type(), ")");
+    if (!calls_.empty()) {
+      absl::StrAppend(&location, " in function '", calls_.back()->name(), "'");
+    }
+    builder_.set_location(std::move(location));
+    ImportNode(node, scope);
+  }
+  builder_.set_location(outer_location);
+}
+
+void GraphImporter::ImportNode(const NodeProto& node, Scope& scope) {
+  Exprs inputs;
+  for (const std::string& name : node.input()) {
+    inputs.push_back(name.empty() ? Expr() : Lookup(name, scope, true));
+  }
+  std::vector<BoundAttribute> attributes = BindAttributes(node, scope);
+  Exprs outputs;
+  if (const Lowering* lowering = FindLowering(QualifiedOp(node))) {
+    // The survey could not see the values that a function's call supplies.
+    for (const BoundAttribute& attribute : attributes) {
+      Fail(CheckAttribute(*lowering, attribute.name, *attribute.value));
+    }
+    outputs = Node(*this, node, *lowering, scope.opsets.Of(node),
+                   std::move(inputs), std::move(attributes))
+                  .Lower();
+  } else if (const FunctionProto* function = library_.Find(node)) {
+    outputs = InlineFunction(*function, inputs, std::move(attributes));
+  } else {
+    Fail(Unsupported("the op is not supported"));
+  }
+  if (std::ssize(outputs) < node.output_size()) {
+    return Fail(Invalid("it has only ", outputs.size(), " output(s)"));
+  }
+  for (int i = 0; i < node.output_size(); ++i) {
+    if (!node.output(i).empty()) Define(node.output(i), outputs[i], scope);
+  }
+}
+
+void GraphImporter::Define(std::string_view name, Expr value, Scope& scope) {
+  if (!scope.values.emplace(name, value).second) {
+    Fail(Invalid("'", name, "' is defined twice"));
+  }
+  if (value && function_.values[value.id()].name.empty()) {
+    function_.values[value.id()].name = name;
+  }
+}
+
+Expr GraphImporter::Lookup(std::string_view name, const Scope& scope,
+                           bool may_be_absent) {
+  for (const Scope* in = &scope; in != nullptr; in = in->parent) {
+    const auto found = in->values.find(name);
+    if (found == in->values.end()) continue;
+    if (found->second || may_be_absent) return found->second;
+    break;
+  }
+  Fail(Invalid("'", name, "' is not defined before its use"));
+  return Placeholder();
+}
+
+void GraphImporter::Fail(const absl::Status& error) {
+  const std::string& location = builder_.location();
+  builder_.Fail(location.empty() ? error : WithContext(error, location));
+}
+
+Expr GraphImporter::Placeholder() {
+  return {builder_, function_.AddValue(Type::TensorOf(DType::kF32))};
+}
+
+void GraphImporter::SetEmptyShapes() {
+  WalkMutable(function_.body, [&](Instruction& instruction) {
+    if (!instruction.IsOp("list_stack")) return;
+    const auto found = declared_rows_.find(instruction.results[0]);
+    if (found == declared_rows_.end()) return;
+    const Shape& declared = found->second;
+    const Shape& inferred = function_.type(instruction.operands[0]).shape;
+    const Shape& shape = inferred.has_rank() ? inferred : declared;
+    Ints dims(shape.begin(), shape.end());
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (dims[axis] != kUnknownDim) continue;
+      dims[axis] = declared.rank() == shape.rank()
+                       ? std::max<int64_t>(declared[axis], 0)
+                       : 0;
+    }
+    instruction.attributes.Set("empty_shape", std::move(dims));
+  });
+}
+
+}  // namespace mlrt::internal::onnx

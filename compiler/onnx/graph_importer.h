@@ -1,0 +1,90 @@
+#ifndef MLRT_COMPILER_ONNX_GRAPH_IMPORTER_H_
+#define MLRT_COMPILER_ONNX_GRAPH_IMPORTER_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "compiler/ir/builder.h"
+#include "compiler/onnx/catalog.h"
+#include "compiler/onnx/expr.h"
+#include "compiler/onnx/node.h"
+#include "compiler/onnx/onnx.pb.h"
+
+namespace mlrt::internal::onnx {
+
+// The names that the nodes of one graph or function can see.
+struct Scope {
+  const Scope* parent = nullptr;  // A function's body has none.
+  absl::flat_hash_map<std::string_view, Expr> values;
+  Opsets opsets;
+  // Inside a function: the attributes of its call, then its defaults.
+  const std::vector<BoundAttribute>* call_attributes = nullptr;
+};
+
+// The node's own name, or else its first output's.
+const std::string& NameOf(const NodeProto& node);
+
+// Builds one function from a model's graph, a node at a time. Subgraphs become
+// regions, and the model's functions are inlined.
+class GraphImporter {
+ public:
+  // The import moves the weights out of `model`.
+  GraphImporter(ModelProto& model, std::filesystem::path folder,
+                const OpRegistry& ops);
+
+  absl::StatusOr<Module> Import() &&;
+
+  // For Node and Subgraph, which describe them.
+  Builder& builder() { return builder_; }
+  void Fail(const absl::Status& error);
+  Expr Placeholder();  // Stands for a value that an error left unmade.
+  Expr ImportTensor(const TensorProto& tensor);
+  Exprs InlineGraph(const GraphProto& graph, const Scope& outer,
+                    const Exprs& arguments);
+  Exprs& iterations() { return iterations_; }
+  int64_t NewSerialNumber() { return ++serial_number_; }
+  void DeclareRowShape(Expr stacked, const Shape& shape) {
+    declared_rows_[stacked.id()] = shape;
+  }
+
+ private:
+  using Nodes = google::protobuf::RepeatedPtrField<NodeProto>;
+
+  void ImportMainGraph();
+  void ImportInitializers(const GraphProto& graph, Scope& scope);
+  void ImportNodes(const Nodes& nodes, Scope& scope);
+  void ImportNode(const NodeProto& node, Scope& scope);
+  Exprs InlineFunction(const FunctionProto& function, const Exprs& arguments,
+                       std::vector<BoundAttribute> attributes);
+  void Define(std::string_view name, Expr value, Scope& scope);
+  // A function's input is absent if its call leaves it out.
+  Expr Lookup(std::string_view name, const Scope& scope,
+              bool may_be_absent = false);
+  void SetEmptyShapes();
+
+  ModelProto& model_;
+  const std::filesystem::path folder_;
+  const FunctionLibrary library_;
+  const Opsets opsets_;
+  Module module_;
+  const SymbolTable symbols_{module_};
+  Function& function_;
+  Builder builder_;
+
+  // A function's tensors are imported once, however often it is called.
+  absl::flat_hash_map<const TensorProto*, Expr> tensors_;
+  absl::flat_hash_map<ValueId, Shape> declared_rows_;
+  Exprs iterations_;
+  std::vector<const FunctionProto*> calls_;  // Those being inlined.
+  int64_t inlined_nodes_ = 0;
+  int64_t serial_number_ = 0;
+};
+
+}  // namespace mlrt::internal::onnx
+
+#endif  // MLRT_COMPILER_ONNX_GRAPH_IMPORTER_H_

@@ -1,0 +1,135 @@
+// Activation functions.
+
+#include <numbers>
+
+#include "compiler/onnx/activations.h"
+#include "compiler/onnx/node.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+void LowerLeakyRelu(Node& node) {
+  node.Return(LeakyRelu(node.input(0), node.Float("alpha", 0.01)));
+}
+
+void LowerPRelu(Node& node) {
+  node.Return(LeakyRelu(node.input(0), node.input(1)));
+}
+
+void LowerThresholdedRelu(Node& node) {
+  node.Return(ThresholdedRelu(node.input(0), node.Float("alpha", 1)));
+}
+
+void LowerElu(Node& node) {
+  node.Return(Elu(node.input(0), node.Float("alpha", 1)));
+}
+
+void LowerSelu(Node& node) {
+  node.Return(Elu(node.input(0), node.Float("alpha", 1.6732632423543772)) *
+              node.Float("gamma", 1.0507009873554805));
+}
+
+void LowerCelu(Node& node) {
+  const Expr x = node.input(0);
+  const double alpha = node.Float("alpha", 1);
+  node.Return(Op("max", {x, 0}) +
+              Op("min", {Op("expm1", {x / alpha}) * alpha, 0}));
+}
+
+void LowerHardSigmoid(Node& node) {
+  node.Return(HardSigmoid(node.input(0), node.Float("alpha", 0.2),
+                          node.Float("beta", 0.5)));
+}
+
+void LowerHardSwish(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(x * HardSigmoid(x, 1.0 / 6, 0.5));
+}
+
+void LowerSwish(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(x * Op("sigmoid", {x * node.Float("alpha", 1)}));
+}
+
+void LowerMish(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(x * Op("tanh", {Op("softplus", {x})}));
+}
+
+void LowerSoftsign(Node& node) { node.Return(Softsign(node.input(0))); }
+
+void LowerGelu(Node& node) {
+  constexpr double kRootOfTwoOverPi =
+      std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Expr x = node.input(0);
+  const Expr odd =
+      node.String("approximate", "none") == "tanh"
+          ? Op("tanh", {(x + x * x * x * 0.044715) * kRootOfTwoOverPi})
+          : Op("erf", {x * (std::numbers::sqrt2 / 2)});
+  node.Return(x * 0.5 * (odd + 1));
+}
+
+void LowerShrink(Node& node) {
+  const Expr input = node.input(0);
+  const Expr x = IsFloat(input.dtype()) ? input : Cast(input, DType::kF64);
+  const double bias = node.Float("bias", 0);
+  const double limit = node.Float("lambd", 0.5);
+  const Expr upper = Op("where", {Op("greater", {x, limit}), x - bias, 0});
+  node.Return(Cast(Op("where", {Op("less", {x, -limit}), x + bias, upper}),
+                   input.dtype()));
+}
+
+// Before opset 13, these ops treat all the axes from `axis` on as one.
+void LowerAlongAxis(Node& node, absl::FunctionRef<Expr(Expr, int64_t)> apply) {
+  const Expr x = node.input(0);
+  if (node.opset() >= 13) return node.Return(apply(x, node.Int("axis", -1)));
+  const int64_t axis = node.Int("axis", 1);
+  if (axis == -1 || (axis >= 0 && axis == x.rank() - 1)) {
+    return node.Return(apply(x, -1));
+  }
+  node.Return(
+      Reshape(apply(Op("flatten", {x}, {{"axis", axis}}), -1), ShapeOf(x)));
+}
+
+void LowerSoftmax(Node& node) {
+  LowerAlongAxis(node, [&](Expr x, int64_t axis) {
+    return Op(node.target(), {x}, {{"axis", axis}});
+  });
+}
+
+void LowerHardmax(Node& node) {
+  LowerAlongAxis(node, [](Expr x, int64_t axis) {
+    const Expr best = Op("arg_max", {x}, {{"axis", axis}, {"keep_dims", 1}});
+    const Expr places = AlongAxis(Iota(Dim(x, axis)), x, axis);
+    return Cast(Op("equal", {places, best}), x.dtype());
+  });
+}
+
+constexpr Lowering kLowerings[] = {
+    {"Celu", 12, LowerCelu, "alpha"},
+    {"Elu", 6, LowerElu, "alpha"},
+    {"Gelu", 20, LowerGelu, "approximate=none|tanh"},
+    {"HardSigmoid", 6, LowerHardSigmoid, "alpha beta"},
+    {"HardSwish", 14, LowerHardSwish},
+    {"Hardmax", 1, LowerHardmax, "axis"},
+    {"LeakyRelu", 6, LowerLeakyRelu, "alpha"},
+    {"LogSoftmax", 1, LowerSoftmax, "axis", "log_softmax"},
+    {"Mish", 18, LowerMish},
+    {"PRelu", 7, LowerPRelu},
+    {"Relu", 6, LowerDirectly, "", "relu"},
+    {"Selu", 6, LowerSelu, "alpha gamma"},
+    {"Shrink", 9, LowerShrink, "bias lambd"},
+    {"Sigmoid", 6, LowerDirectly, "", "sigmoid"},
+    {"Softmax", 1, LowerSoftmax, "axis", "softmax"},
+    {"Softplus", 1, LowerDirectly, "", "softplus"},
+    {"Softsign", 1, LowerSoftsign},
+    {"Swish", 24, LowerSwish, "alpha"},
+    {"Tanh", 6, LowerDirectly, "", "tanh"},
+    {"ThresholdedRelu", 10, LowerThresholdedRelu, "alpha"},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> ActivationLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::onnx

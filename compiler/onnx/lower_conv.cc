@@ -1,0 +1,119 @@
+// Convolution and pooling.
+
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "compiler/onnx/node.h"
+#include "compiler/onnx/windows.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+void CopyList(const Node& node, std::string_view name, Attributes& attributes) {
+  if (Ints list = node.IntList(name); !list.empty()) attributes.Set(name, list);
+}
+
+Attributes WindowAttributes(const Node& node) {
+  Attributes attributes;
+  CopyList(node, "strides", attributes);
+  CopyList(node, "dilations", attributes);
+  const std::string padding = node.String("auto_pad", "NOTSET");
+  if (padding == "NOTSET") {
+    CopyList(node, "pads", attributes);
+  } else if (padding != "VALID") {
+    attributes.Set("padding", absl::AsciiStrToLower(padding));
+  }
+  return attributes;
+}
+
+void LowerConv(Node& node) {
+  Attributes attributes = ConvAttributes(node);
+  CopyList(node, "output_padding", attributes);
+  CopyList(node, "output_shape", attributes);
+  node.Return(Op(node.target(),
+                 {node.input(0), node.input(1), node.optional_input(2)},
+                 attributes));
+}
+
+Attributes PoolAttributes(const Node& node) {
+  Attributes attributes = WindowAttributes(node);
+  attributes.Set("window", node.IntList("kernel_shape"));
+  attributes.Set("ceil_mode", int64_t{node.Flag("ceil_mode")});
+  return attributes;
+}
+
+void LowerMaxPool(Node& node) {
+  const Expr x = node.input(0);
+  // The only integers that it takes have 8 bits, which f32 holds exactly.
+  const Expr real = SizeOf(x.dtype()) == 1 ? Cast(x, DType::kF32) : x;
+  node.Return(Cast(Op("max_pool", {real}, PoolAttributes(node)), x.dtype()));
+}
+
+void LowerAveragePool(Node& node) {
+  Attributes attributes = PoolAttributes(node);
+  attributes.Set("count_padding", int64_t{node.Flag("count_include_pad")});
+  node.Return(Op("average_pool", {node.input(0)}, attributes));
+}
+
+void LowerLpNorm(Node& node, absl::FunctionRef<Expr(Expr)> sum) {
+  const auto p = static_cast<double>(node.Int("p", 2));
+  if (p < 1) return node.Fail("p must be positive");
+  node.Return(
+      Op("pow", {sum(Op("pow", {Op("abs", {node.input(0)}), p})), 1 / p}));
+}
+
+void LowerLpPool(Node& node) {
+  Attributes attributes = PoolAttributes(node);
+  attributes.Set("count_padding", 1);
+  double window_size = 1;
+  for (int64_t extent : node.IntList("kernel_shape")) window_size *= extent;
+  LowerLpNorm(node, [&](Expr powers) {
+    return Op("average_pool", {powers}, attributes) * window_size;
+  });
+}
+
+Expr ReduceSpace(std::string_view op, Expr x) {
+  return Op(op, {x, AxesFrom(x, 2)}, {{"keep_dims", 1}});
+}
+
+void LowerGlobalPool(Node& node) {
+  node.Return(ReduceSpace(node.target(), node.input(0)));
+}
+
+void LowerGlobalLpPool(Node& node) {
+  LowerLpNorm(node,
+              [](Expr powers) { return ReduceSpace("reduce_sum", powers); });
+}
+
+constexpr Lowering kLowerings[] = {
+    {"AveragePool", 7, LowerAveragePool,
+     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode count_include_pad "
+     "dilations kernel_shape pads strides"},
+    {"Conv", 1, LowerConv, kConvAttributes, "conv"},
+    {"ConvTranspose", 1, LowerConv,
+     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape "
+     "output_padding output_shape pads strides",
+     "conv_transpose"},
+    {"GlobalAveragePool", 1, LowerGlobalPool, "", "reduce_mean"},
+    {"GlobalLpPool", 2, LowerGlobalLpPool, "p"},
+    {"GlobalMaxPool", 1, LowerGlobalPool, "", "reduce_max"},
+    {"LpPool", 2, LowerLpPool,
+     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode=0 dilations "
+     "kernel_shape p pads strides"},
+    {"MaxPool", 1, LowerMaxPool,
+     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations "
+     "kernel_shape pads storage_order strides"},
+};
+
+}  // namespace
+
+// The weights have the kernel's shape, so `kernel_shape` adds nothing.
+Attributes ConvAttributes(const Node& node) {
+  Attributes attributes = WindowAttributes(node);
+  attributes.Set("groups", node.Int("group", 1));
+  return attributes;
+}
+
+absl::Span<const Lowering> ConvLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::onnx

@@ -1,0 +1,152 @@
+// Elementwise arithmetic and logic, ranges, and matrix products.
+
+#include "compiler/onnx/node.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+Expr Fold(Node& node) {
+  Expr result;
+  for (const Expr& x : node.inputs()) {
+    result = result ? Op(node.target(), {result, x}) : x;
+  }
+  return result;
+}
+
+void LowerFold(Node& node) { node.Return(Fold(node)); }
+
+void LowerMean(Node& node) { node.Return(Fold(node) / node.num_inputs()); }
+
+void LowerPow(Node& node) {
+  const Expr base = node.input(0);
+  const Expr exponent = node.input(1);
+  const DType working = IsInteger(base.dtype()) && IsFloat(exponent.dtype())
+                            ? DType::kF64
+                            : base.dtype();
+  node.Return(Cast(Op("pow", {Cast(base, working), Cast(exponent, working)}),
+                   base.dtype()));
+}
+
+void LowerMod(Node& node) {
+  node.Return(
+      Op(node.Flag("fmod") ? "rem" : "mod", {node.input(0), node.input(1)}));
+}
+
+void LowerBitShift(Node& node) {
+  node.Return(
+      Op(node.String("direction") == "LEFT" ? "shift_left" : "shift_right",
+         {node.input(0), node.input(1)}));
+}
+
+void LowerReciprocal(Node& node) { node.Return(1 / node.input(0)); }
+
+void LowerIsInf(Node& node) {
+  const Expr x = node.input(0);
+  Expr is_inf = Op("is_inf", {x});
+  if (!node.Flag("detect_negative", true)) {
+    is_inf = Op("and", {is_inf, Op("greater", {x, 0})});
+  }
+  if (!node.Flag("detect_positive", true)) {
+    is_inf = Op("and", {is_inf, Op("less", {x, 0})});
+  }
+  node.Return(is_inf);
+}
+
+void LowerClip(Node& node) {
+  Expr x = node.input(0);
+  if (const Expr low = node.AttributeOrInput("min", 1)) {
+    x = Op("max", {x, Cast(ToScalar(low), x.dtype())});
+  }
+  if (const Expr high = node.AttributeOrInput("max", 2)) {
+    x = Op("min", {x, Cast(ToScalar(high), x.dtype())});
+  }
+  node.Return(x);
+}
+
+void LowerRange(Node& node) {
+  node.Return(Op("range", {ToScalar(node.input(0)), ToScalar(node.input(1)),
+                           ToScalar(node.input(2))}));
+}
+
+Expr Scaled(Node& node, Expr x, std::string_view attribute) {
+  const double factor = node.Float(attribute, 1);
+  if (factor == 1) return x;
+  if (IsFloat(x.dtype())) return x * factor;
+  return Cast(Cast(x, DType::kF64) * factor, x.dtype());
+}
+
+void LowerGemm(Node& node) {
+  Expr a = node.input(0);
+  if (node.Flag("transA")) a = Transpose(a, {1, 0});
+  const Expr product =
+      Scaled(node,
+             Op("matmul", {a, node.input(1)},
+                {{"transpose_b", int64_t{node.Flag("transB")}}}),
+             "alpha");
+  // As in BLAS, a zero beta means that C is not read, NaNs and all.
+  const Expr c = node.optional_input(2);
+  node.Return(c && node.Float("beta", 1) != 0
+                  ? product + Scaled(node, c, "beta")
+                  : product);
+}
+
+constexpr Lowering kLowerings[] = {
+    {"Abs", 6, LowerDirectly, "", "abs"},
+    {"Acos", 7, LowerDirectly, "", "acos"},
+    {"Acosh", 9, LowerDirectly, "", "acosh"},
+    {"Add", 7, LowerDirectly, "", "add"},
+    {"And", 7, LowerDirectly, "", "and"},
+    {"Asin", 7, LowerDirectly, "", "asin"},
+    {"Asinh", 9, LowerDirectly, "", "asinh"},
+    {"Atan", 7, LowerDirectly, "", "atan"},
+    {"Atanh", 9, LowerDirectly, "", "atanh"},
+    {"BitShift", 11, LowerBitShift, "direction=LEFT|RIGHT"},
+    {"BitwiseAnd", 18, LowerDirectly, "", "and"},
+    {"BitwiseNot", 18, LowerDirectly, "", "not"},
+    {"BitwiseOr", 18, LowerDirectly, "", "or"},
+    {"BitwiseXor", 18, LowerDirectly, "", "xor"},
+    {"Ceil", 6, LowerDirectly, "", "ceil"},
+    {"Clip", 6, LowerClip, "min max"},
+    {"Cos", 7, LowerDirectly, "", "cos"},
+    {"Cosh", 9, LowerDirectly, "", "cosh"},
+    {"Div", 7, LowerDirectly, "", "div"},
+    {"Equal", 7, LowerDirectly, "", "equal"},
+    {"Erf", 9, LowerDirectly, "", "erf"},
+    {"Exp", 6, LowerDirectly, "", "exp"},
+    {"Floor", 6, LowerDirectly, "", "floor"},
+    {"Gemm", 7, LowerGemm, "alpha beta transA transB"},
+    {"Greater", 7, LowerDirectly, "", "greater"},
+    {"GreaterOrEqual", 12, LowerDirectly, "", "greater_equal"},
+    {"IsInf", 10, LowerIsInf, "detect_negative detect_positive"},
+    {"IsNaN", 9, LowerDirectly, "", "is_nan"},
+    {"Less", 7, LowerDirectly, "", "less"},
+    {"LessOrEqual", 12, LowerDirectly, "", "less_equal"},
+    {"Log", 6, LowerDirectly, "", "log"},
+    {"MatMul", 1, LowerDirectly, "", "matmul"},
+    {"Max", 6, LowerFold, "", "max"},
+    {"Mean", 6, LowerMean, "", "add"},
+    {"Min", 6, LowerFold, "", "min"},
+    {"Mod", 10, LowerMod, "fmod"},
+    {"Mul", 7, LowerDirectly, "", "mul"},
+    {"Neg", 6, LowerDirectly, "", "neg"},
+    {"Not", 1, LowerDirectly, "", "not"},
+    {"Or", 7, LowerDirectly, "", "or"},
+    {"Pow", 7, LowerPow},
+    {"Range", 11, LowerRange, "stash_type=1"},
+    {"Reciprocal", 6, LowerReciprocal},
+    {"Round", 11, LowerDirectly, "", "round"},
+    {"Sign", 9, LowerDirectly, "", "sign"},
+    {"Sin", 7, LowerDirectly, "", "sin"},
+    {"Sinh", 9, LowerDirectly, "", "sinh"},
+    {"Sqrt", 6, LowerDirectly, "", "sqrt"},
+    {"Sub", 7, LowerDirectly, "", "sub"},
+    {"Sum", 6, LowerFold, "", "add"},
+    {"Tan", 7, LowerDirectly, "", "tan"},
+    {"Xor", 7, LowerDirectly, "", "xor"},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> MathLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::onnx

@@ -1,0 +1,133 @@
+// Normalizations.
+
+#include "compiler/onnx/node.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+Expr Mean(Expr x, Operand axes) {
+  return Op("reduce_mean", {x, axes}, {{"keep_dims", 1}});
+}
+
+// The root of the mean square of `x`, with the node's epsilon under the root.
+Expr Deviation(Node& node, Expr x, Expr axes) {
+  return Op("sqrt", {Mean(x * x, axes) + node.Float("epsilon", 1e-5)});
+}
+
+Expr Standardize(Node& node, Expr x, Expr axes) {
+  const Expr centered = x - Mean(x, axes);
+  return centered / Deviation(node, centered, axes);
+}
+
+Expr PerChannel(Expr vector, Expr x) {
+  return AlongAxis(Cast(vector, x.dtype()), x, 1);
+}
+
+// Applies inputs 1 and 2, which have an element for each channel of `x`.
+Expr ScaleAndShift(Node& node, Expr x) {
+  return x * PerChannel(node.input(1), x) + PerChannel(node.input(2), x);
+}
+
+void LowerBatchNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const Expr variance = Cast(node.input(4), x.dtype());
+  const Expr factor = Cast(node.input(1), x.dtype()) /
+                      Op("sqrt", {variance + node.Float("epsilon", 1e-5)});
+  node.Return((x - PerChannel(node.input(3), x)) * PerChannel(factor, x) +
+              PerChannel(node.input(2), x));
+}
+
+void LowerInstanceNormalization(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(ScaleAndShift(node, Standardize(node, x, AxesFrom(x, 2))));
+}
+
+void LowerGroupNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const Expr count = node.Int64(node.Int("num_groups"));
+  const Expr shape = ShapeOf(x);
+  const Expr groups = Reshape(x, Vector({Dim(x, 0), count, Dim(x, 1) / count,
+                                         Slice(shape, 0, 2, kToTheEnd)}));
+  const Expr standard = Standardize(node, groups, AxesFrom(groups, 2));
+  // Before opset 21, the scale and the bias have an element for each group.
+  node.Return(node.opset() < 21
+                  ? Reshape(ScaleAndShift(node, standard), shape)
+                  : ScaleAndShift(node, Reshape(standard, shape)));
+}
+
+void LowerLayerNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const Expr axes = AxesFrom(x, node.Int("axis", -1));
+  const Expr mean = Mean(x, axes);
+  const Expr centered = x - mean;
+  const Expr deviation = Deviation(node, centered, axes);
+  const Expr scaled = centered / deviation * node.input(1);
+  const Expr bias = node.optional_input(2);
+  node.Return(bias ? scaled + bias : scaled);
+  const DType stash_type = node.ElementType("stash_type", DType::kF32);
+  node.SetOutput(1, mean, stash_type);
+  if (node.wants_output(2)) node.SetOutput(2, 1 / deviation, stash_type);
+}
+
+void LowerRmsNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const Expr scale = node.input(1);
+  const Expr normal = x / Deviation(node, x, AxesFrom(x, node.Int("axis", -1)));
+  node.SetOutput(0, Cast(normal, scale.dtype()) * scale, node.source_dtype(1));
+}
+
+void LowerLpNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const auto sum = [&](Expr terms) {
+    return Op("reduce_sum", {terms, Ints{node.Int("axis", -1)}},
+              {{"keep_dims", 1}});
+  };
+  const Expr norm =
+      node.Int("p", 2) == 1 ? sum(Op("abs", {x})) : Op("sqrt", {sum(x * x)});
+  node.Return(Op("where", {Op("equal", {norm, 0}), 0, x / norm}));
+}
+
+void LowerMeanVarianceNormalization(Node& node) {
+  const Expr x = node.input(0);
+  const Ints axes = node.Has("axes") ? node.IntList("axes") : Ints{0, 2, 3};
+  const Expr centered = x - Mean(x, axes);
+  node.Return(centered /
+              (Op("sqrt", {Mean(centered * centered, axes)}) + 1e-9));
+}
+
+// The mean over neighbouring channels is a pool, once they are a spatial axis.
+void LowerLrn(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t size = node.Int("size");
+  if (size < 1) return node.Fail("size must be positive");
+  const Expr squares =
+      Op("reshape", {x * x, Ints{0, 0, -1}}, {{"copy_zeros", 1}});
+  const Expr mean = Op("average_pool", {Unsqueeze(squares, 1)},
+                       {{"window", Ints{size, 1}},
+                        {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}},
+                        {"count_padding", 1}});
+  const Expr base = Reshape(mean, ShapeOf(x)) * node.Float("alpha", 1e-4) +
+                    node.Float("bias", 1);
+  node.Return(x / Op("pow", {base, node.Float("beta", 0.75)}));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"BatchNormalization", 7, LowerBatchNormalization,
+     "epsilon momentum spatial=1 training_mode=0"},
+    {"GroupNormalization", 18, LowerGroupNormalization,
+     "epsilon num_groups stash_type=TYPE"},
+    {"InstanceNormalization", 6, LowerInstanceNormalization, "epsilon"},
+    {"LRN", 1, LowerLrn, "alpha beta bias size"},
+    {"LayerNormalization", 17, LowerLayerNormalization,
+     "axis epsilon stash_type=TYPE"},
+    {"LpNormalization", 1, LowerLpNormalization, "axis p=1|2"},
+    {"MeanVarianceNormalization", 9, LowerMeanVarianceNormalization, "axes"},
+    {"RMSNormalization", 23, LowerRmsNormalization,
+     "axis epsilon stash_type=TYPE"},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> NormLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::onnx

@@ -1,0 +1,286 @@
+// LSTM, GRU and RNN, as plain loops over time. The product with the input
+// stays in the body, where the loop compiler batches it.
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "compiler/onnx/activations.h"
+#include "compiler/onnx/loops.h"
+#include "compiler/onnx/node.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+// An activation function, with the defaults of the parameters that it takes.
+struct Activation {
+  Expr operator()(Expr x) const {
+    return apply(x, alpha.value_or(0), beta.value_or(0));
+  }
+
+  std::string_view name;
+  Expr (*apply)(Expr x, double alpha, double beta);
+  std::optional<double> alpha;
+  std::optional<double> beta;
+};
+
+constexpr Activation kActivations[] = {
+    {"Relu", [](Expr x, double, double) { return Op("relu", {x}); }},
+    {"Tanh", [](Expr x, double, double) { return Op("tanh", {x}); }},
+    {"Sigmoid", [](Expr x, double, double) { return Op("sigmoid", {x}); }},
+    {"Softplus", [](Expr x, double, double) { return Op("softplus", {x}); }},
+    {"Softsign", [](Expr x, double, double) { return Softsign(x); }},
+    {"Elu", [](Expr x, double a, double) { return Elu(x, a); }, 1},
+    {"LeakyRelu", [](Expr x, double a, double) { return LeakyRelu(x, a); },
+     0.01},
+    {"ThresholdedRelu",
+     [](Expr x, double a, double) { return ThresholdedRelu(x, a); }, 1},
+    {"HardSigmoid", HardSigmoid, 0.2, 0.5},
+    {"Affine", [](Expr x, double a, double b) { return x * a + b; }, 1, 0},
+    {"ScaledTanh",
+     [](Expr x, double a, double b) { return Op("tanh", {x * b}) * a; }, 1, 1},
+};
+
+// The activations of every direction in turn. The alphas and the betas go, in
+// order, to those that take one.
+std::vector<Activation> ReadActivations(
+    Node& node, const std::vector<std::string>& defaults, int num_directions) {
+  std::vector<std::string> names = node.StringList("activations");
+  if (names.empty()) {
+    for (int i = 0; i < num_directions; ++i) {
+      names.insert(names.end(), defaults.begin(), defaults.end());
+    }
+  }
+  const std::vector<float> alphas = node.FloatList("activation_alpha");
+  const std::vector<float> betas = node.FloatList("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
+  std::vector<Activation> activations;
+  for (const std::string& name : names) {
+    const Activation* found =
+        std::ranges::find_if(kActivations, [&](const Activation& known) {
+          return absl::EqualsIgnoreCase(known.name, name);
+        });
+    if (found == std::end(kActivations)) {
+      node.Refuse(absl::StrCat("activation '", name, "'"));
+      break;
+    }
+    Activation& activation = activations.emplace_back(*found);
+    if (activation.alpha && alpha != alphas.end()) activation.alpha = *alpha++;
+    if (activation.beta && beta != betas.end()) activation.beta = *beta++;
+  }
+  if (activations.size() < defaults.size() * num_directions) {
+    node.Fail("it has too few activations");
+  }
+  return activations;
+}
+
+// The parameters of one direction.
+struct Layer {
+  // Applies activation `i` to the clipped sum of a gate.
+  Expr Gate(int i, Expr sum) const {
+    if (!node.Has("clip")) return activations[i](sum);
+    const double clip = node.Float("clip", 0);
+    return activations[i](Clamp(sum, -clip, clip));
+  }
+  Expr BothBiases() const { return x_bias ? x_bias + h_bias : Expr(); }
+
+  Node& node;
+  int direction;
+  const Activation* activations;
+  Expr x_weights;  // [input, gates * hidden]
+  Expr h_weights;  // [hidden, gates * hidden]
+  Expr x_bias;     // Both or neither.
+  Expr h_bias;
+};
+
+// Gives the next states, the hidden one first, from one step's input.
+using Cell = std::function<Exprs(Expr x, const Exprs& states)>;
+
+Expr Linear(Expr x, Expr weights, Expr bias) {
+  const Expr product = Op("matmul", {x, weights});
+  return bias ? product + bias : product;
+}
+
+Cell MakeRnnCell(const Layer& layer) {
+  return [layer, bias = layer.BothBiases()](Expr x, const Exprs& states) {
+    const Expr from_x = Linear(x, layer.x_weights, bias);
+    return Exprs{
+        layer.Gate(0, from_x + Linear(states[0], layer.h_weights, {}))};
+  };
+}
+
+Cell MakeLstmCell(const Layer& layer) {
+  Exprs peepholes(3);
+  if (const Expr all = layer.node.optional_input(7)) {
+    peepholes = Split(Gather(all, all.Int(layer.direction)), 3, 0);
+  }
+  return [layer, peepholes, bias = layer.BothBiases()](Expr x,
+                                                       const Exprs& states) {
+    const Expr from_x = Linear(x, layer.x_weights, bias);
+    // In the order input, output, forget, candidate.
+    const Exprs sums =
+        Split(from_x + Linear(states[0], layer.h_weights, {}), 4, -1);
+    const auto gate = [&](int i, Expr cell) {
+      return layer.Gate(0,
+                        peepholes[i] ? sums[i] + peepholes[i] * cell : sums[i]);
+    };
+    const Expr input = gate(0, states[1]);
+    const Expr forget =
+        layer.node.Flag("input_forget") ? 1 - input : gate(2, states[1]);
+    const Expr cell = forget * states[1] + input * layer.Gate(1, sums[3]);
+    return Exprs{gate(1, cell) * layer.activations[2](cell), cell};
+  };
+}
+
+// The gates are in the order update, reset, candidate.
+Cell MakeGruCell(const Layer& layer) {
+  const auto blend = [](Expr update, Expr candidate, Expr h) {
+    return Exprs{(1 - update) * candidate + update * h};
+  };
+  if (layer.node.Flag("linear_before_reset")) {
+    return [=](Expr x, const Exprs& states) {
+      const Exprs from_x =
+          Split(Linear(x, layer.x_weights, layer.x_bias), 3, -1);
+      const Exprs from_h =
+          Split(Linear(states[0], layer.h_weights, layer.h_bias), 3, -1);
+      const Expr update = layer.Gate(0, from_x[0] + from_h[0]);
+      const Expr reset = layer.Gate(0, from_x[1] + from_h[1]);
+      return blend(update, layer.Gate(1, from_x[2] + reset * from_h[2]),
+                   states[0]);
+    };
+  }
+  const Exprs h_weights = Split(layer.h_weights, 3, -1);
+  const Expr gate_weights = Concat({h_weights[0], h_weights[1]}, -1);
+  return [=, bias = layer.BothBiases()](Expr x, const Exprs& states) {
+    const Exprs from_x = Split(Linear(x, layer.x_weights, bias), 3, -1);
+    const Exprs from_h = Split(Linear(states[0], gate_weights, {}), 2, -1);
+    const Expr update = layer.Gate(0, from_x[0] + from_h[0]);
+    const Expr reset = layer.Gate(0, from_x[1] + from_h[1]);
+    const Expr sum = from_x[2] + Linear(reset * states[0], h_weights[2], {});
+    return blend(update, layer.Gate(1, sum), states[0]);
+  };
+}
+
+Layer ReadLayer(Node& node, int direction, const Activation* activations) {
+  const Expr index = node.Int64(direction);
+  Layer layer = {.node = node,
+                 .direction = direction,
+                 .activations = activations,
+                 .x_weights = Transpose(Gather(node.input(1), index), {1, 0}),
+                 .h_weights = Transpose(Gather(node.input(2), index), {1, 0})};
+  if (const Expr biases = node.optional_input(3)) {
+    const Exprs halves = Split(Gather(biases, index), 2, 0);
+    layer.x_bias = halves[0];
+    layer.h_bias = halves[1];
+  }
+  return layer;
+}
+
+// Runs `cell` along `sequences`: the input, and perhaps a mask of the steps
+// that each sample has. Gives all the hidden states, then the last states.
+Exprs RunDirection(Node& node, const Cell& cell, Exprs sequences,
+                   const Exprs& initial, bool is_reversed) {
+  const auto in_order = [&](Expr x) {
+    return is_reversed ? Op("reverse", {x, Ints{0}}) : x;
+  };
+  for (Expr& sequence : sequences) sequence = in_order(sequence);
+  const LoopResults loop = EmitScan(
+      node, initial, sequences, [&](const Exprs& states, const Exprs& rows) {
+        LoopResults step = {.carried = cell(rows[0], states)};
+        const bool is_masked = rows.size() > 1;
+        if (node.wants_output(0)) {
+          const Expr h = step.carried[0];
+          step.collected = {is_masked ? Op("where", {rows[1], h, 0}) : h};
+        }
+        for (size_t i = 0; is_masked && i < states.size(); ++i) {
+          step.carried[i] = Op("where", {rows[1], step.carried[i], states[i]});
+        }
+        return step;
+      });
+  Exprs results = loop.carried;
+  results.insert(
+      results.begin(),
+      loop.collected.empty()
+          ? Expr()
+          : in_order(node.StackCollected(loop.collected[0], Shape::OfRank(2))));
+  return results;
+}
+
+void LowerRecurrence(Node& node, int num_states,
+                     const std::vector<std::string>& default_activations,
+                     Cell (*make_cell)(const Layer&)) {
+  const std::string direction = node.String("direction", "forward");
+  const int num_directions = direction == "bidirectional" ? 2 : 1;
+  const std::vector<Activation> activations =
+      ReadActivations(node, default_activations, num_directions);
+  if (!node.builder().status().ok()) return;
+
+  // With layout 1, the batch axis comes before time and before the direction.
+  const int64_t layout = node.Int("layout", 0);
+  const Expr x = MoveAxis(WithRank(node.input(0), 3), layout, 0);
+  Exprs sequences = {x};
+  if (const Expr lengths = node.optional_input(4)) {
+    const Expr times = Reshape(Iota(Dim(x, 0)), Ints{-1, 1, 1});
+    sequences.push_back(
+        Op("less", {times, Unsqueeze(Cast(lengths, DType::kI64), 1)}));
+  }
+
+  std::vector<Exprs> outputs(1 + num_states);
+  for (int d = 0; d < num_directions; ++d) {
+    const Layer layer =
+        ReadLayer(node, d, &activations[d * default_activations.size()]);
+    Exprs initial;
+    for (int i = 0; i < num_states; ++i) {
+      const Expr given = node.optional_input(5 + i);
+      initial.push_back(
+          given ? Gather(given, node.Int64(d), layout)
+                : Op("expand", {ZeroLike(x),
+                                Vector({Dim(x, 1), Dim(layer.h_weights, 0)})}));
+    }
+    const Exprs results =
+        RunDirection(node, make_cell(layer), sequences, initial,
+                     d == 1 || direction == "reverse");
+    if (!node.builder().status().ok()) return;
+    for (int i = 0; i <= num_states; ++i) {
+      if (node.wants_output(i)) outputs[i].push_back(Unsqueeze(results[i], -3));
+    }
+  }
+  for (int i = 0; i <= num_states; ++i) {
+    if (!node.wants_output(i)) continue;
+    const Expr joined = Concat(outputs[i], -3);
+    node.SetOutput(i, layout == 1 ? MoveAxis(joined, -2, 0) : joined,
+                   node.source_dtype(0));
+  }
+}
+
+void LowerRnn(Node& node) { LowerRecurrence(node, 1, {"Tanh"}, MakeRnnCell); }
+
+void LowerGru(Node& node) {
+  LowerRecurrence(node, 1, {"Sigmoid", "Tanh"}, MakeGruCell);
+}
+
+void LowerLstm(Node& node) {
+  LowerRecurrence(node, 2, {"Sigmoid", "Tanh", "Tanh"}, MakeLstmCell);
+}
+
+#define MLRT_RECURRENT_ATTRIBUTES                                  \
+  "activation_alpha activation_beta activations clip hidden_size " \
+  "direction=forward|reverse|bidirectional layout=0|1"
+
+constexpr Lowering kLowerings[] = {
+    {"GRU", 7, LowerGru, MLRT_RECURRENT_ATTRIBUTES " linear_before_reset"},
+    {"LSTM", 7, LowerLstm, MLRT_RECURRENT_ATTRIBUTES " input_forget"},
+    {"RNN", 7, LowerRnn, MLRT_RECURRENT_ATTRIBUTES},
+};
+
+#undef MLRT_RECURRENT_ATTRIBUTES
+
+}  // namespace
+
+absl::Span<const Lowering> RnnLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::onnx

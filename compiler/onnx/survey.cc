@@ -1,0 +1,123 @@
+#include "compiler/onnx/survey.h"
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "compiler/onnx/catalog.h"
+#include "compiler/onnx/onnx.pb.h"
+#include "compiler/onnx/tensors.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+class Survey {
+ public:
+  explicit Survey(const ModelProto& model) : model_(model), library_(model) {}
+
+  absl::Status Run() {
+    const Opsets opsets = Opsets().With(model_.opset_import());
+    VisitGraph(model_.graph(), opsets);
+    while (!pending_.empty()) {
+      const FunctionProto& function = *pending_.back();
+      pending_.pop_back();
+      const Opsets own = opsets.With(function.opset_import());
+      for (const NodeProto& node : function.node()) VisitNode(node, own);
+    }
+    if (missing_.empty()) return absl::OkStatus();
+    return Unsupported("the model needs what mlrt does not support: ",
+                       absl::StrJoin(missing_, ", "));
+  }
+
+ private:
+  // Faults of other kinds are left to the import, which can say where they are.
+  void Note(const absl::Status& status) {
+    if (absl::IsUnimplemented(status)) missing_.emplace(status.message());
+  }
+
+  void VisitGraph(const GraphProto& graph, const Opsets& opsets) {
+    for (const ValueInfoProto& input : graph.input()) {
+      Note(ToType(input.type()).status());
+    }
+    for (const TensorProto& tensor : graph.initializer()) {
+      Note(ToDType(tensor.data_type()).status());
+    }
+    if (graph.sparse_initializer_size() > 0) missing_.emplace("sparse tensors");
+    for (const NodeProto& node : graph.node()) VisitNode(node, opsets);
+  }
+
+  void VisitNode(const NodeProto& node, const Opsets& opsets) {
+    const std::string op = QualifiedOp(node);
+    const Lowering* lowering = FindLowering(op);
+    if (lowering != nullptr) {
+      Note(CheckOpset(node, *lowering, opsets.Of(node)));
+    } else if (const FunctionProto* function = library_.Find(node)) {
+      if (called_.insert(function).second) pending_.push_back(function);
+    } else {
+      missing_.insert("op " + op);
+    }
+    for (const AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_g()) VisitGraph(attribute.g(), opsets);
+      if (attribute.has_t()) Note(ToDType(attribute.t().data_type()).status());
+      if (attribute.has_tp()) Note(ToType(attribute.tp()).status());
+      if (lowering != nullptr && attribute.ref_attr_name().empty()) {
+        Note(CheckAttribute(*lowering, attribute.name(), attribute));
+      }
+    }
+  }
+
+  static absl::Status CheckOpset(const NodeProto& node,
+                                 const Lowering& lowering, int64_t opset) {
+    if (opset == 0) return Invalid("no opset is imported");
+    const bool is_standard = IsDefaultDomain(node.domain());
+    const int oldest = is_standard ? kOldestOpset : 1;
+    const int newest = is_standard ? kNewestOpset : kNewestMlOpset;
+    if (opset < oldest || opset > newest) {
+      return Unsupported(is_standard ? "" : node.domain() + " ", "opset ",
+                         opset, " (mlrt reads ", oldest, " to ", newest, ")");
+    }
+    if (opset >= lowering.since) return absl::OkStatus();
+    return Unsupported("op ", lowering.op, " before opset ", lowering.since);
+  }
+
+  const ModelProto& model_;
+  const FunctionLibrary library_;
+  std::set<const FunctionProto*> called_;
+  std::vector<const FunctionProto*> pending_;
+  std::set<std::string> missing_;
+};
+
+}  // namespace
+
+absl::Status SurveyModel(const ModelProto& model) {
+  return Survey(model).Run();
+}
+
+absl::Status CheckAttribute(const Lowering& lowering, std::string_view name,
+                            const AttributeProto& value) {
+  for (std::string_view entry : absl::StrSplit(lowering.attributes, ' ')) {
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(entry, '=');
+    const auto [known_name, choices] = parts;
+    if (known_name != name) continue;
+    if (choices.empty()) return absl::OkStatus();
+    // For some ops, 0 asks for the default type.
+    if (choices == "TYPE") {
+      return value.i() == 0 ? absl::OkStatus() : ToDType(value.i()).status();
+    }
+    const std::string text = value.type() == AttributeProto::STRING
+                                 ? value.s()
+                                 : absl::StrCat(value.i());
+    for (std::string_view choice : absl::StrSplit(choices, '|')) {
+      if (choice == text) return absl::OkStatus();
+    }
+    return Unsupported(lowering.op, " with ", name, "=", text);
+  }
+  return Unsupported(lowering.op, " with attribute '", name, "'");
+}
+
+}  // namespace mlrt::internal::onnx

@@ -1,0 +1,24 @@
+// Finds all that a model needs and mlrt lacks, before anything is built, so
+// that one message can list it.
+
+#ifndef MLRT_COMPILER_ONNX_SURVEY_H_
+#define MLRT_COMPILER_ONNX_SURVEY_H_
+
+#include "absl/status/status.h"
+#include "compiler/onnx/lowering.h"
+
+namespace mlrt::internal::onnx {
+
+class AttributeProto;
+class ModelProto;
+
+// Looks at the main graph, its subgraphs and the functions that they call.
+absl::Status SurveyModel(const ModelProto& model);
+
+// Unimplemented unless `lowering` takes `value` for the attribute `name`.
+absl::Status CheckAttribute(const Lowering& lowering, std::string_view name,
+                            const AttributeProto& value);
+
+}  // namespace mlrt::internal::onnx
+
+#endif  // MLRT_COMPILER_ONNX_SURVEY_H_

@@ -1,0 +1,237 @@
+#include "compiler/onnx/tensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "compiler/onnx/onnx.pb.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+static_assert(std::endian::native == std::endian::little,
+              "ONNX stores little-endian bytes");
+
+struct ElementType {
+  std::string_view name;
+  std::optional<DType> dtype;
+};
+
+// In the order of ONNX's codes.
+constexpr ElementType kElementTypes[] = {
+    {"undefined"},
+    {"float", DType::kF32},
+    {"uint8", DType::kU8},
+    {"int8", DType::kI8},
+    {"uint16", DType::kU16},
+    {"int16", DType::kI16},
+    {"int32", DType::kI32},
+    {"int64", DType::kI64},
+    {"string"},
+    {"bool", DType::kBool},
+    {"float16", DType::kF16},
+    {"double", DType::kF64},
+    {"uint32", DType::kU32},
+    {"uint64", DType::kU64},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16", DType::kBF16},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4"},
+    {"int4"},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
+};
+
+// Smaller tensors are copied, since a short string's bytes may be misaligned.
+constexpr size_t kSmallestAdoptedString = 1024;
+
+absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
+                                       const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  const auto escapes = [](const fs::path& path) {
+    return path.empty() || path.is_absolute() || *path.begin() == "..";
+  };
+  const absl::Status outside = Invalid("external data '", location,
+                                       "' is not inside the model's folder");
+  if (escapes(relative)) return outside;
+  std::error_code error;
+  const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
+  fs::path file;
+  if (!error) file = fs::canonical(root / relative, error);
+  if (error) {
+    return Invalid("cannot open external data '", location,
+                   "': ", error.message());
+  }
+  if (escapes(file.lexically_relative(root))) return outside;
+  return file;
+}
+
+absl::StatusOr<Value> ReadExternal(const TensorProto& tensor, DType dtype,
+                                   const Shape& shape, const fs::path& folder) {
+  const uint64_t size = shape.num_elements() * SizeOf(dtype);
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = size;
+  for (const TensorProto::Entry& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    uint64_t* number = entry.key() == "offset"   ? &offset
+                       : entry.key() == "length" ? &length
+                                                 : nullptr;
+    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
+      return Invalid("its external ", entry.key(), " is '", entry.value(), "'");
+    }
+  }
+  if (length != size) {
+    return Invalid("it has ", length, " bytes, but its shape needs ", size);
+  }
+  MLRT_ASSIGN_OR_RETURN(const fs::path path, ResolveInside(folder, location));
+  std::error_code error;  // Set for anything but a regular file.
+  const uint64_t file_size = fs::file_size(path, error);
+  if (error || offset > file_size || size > file_size - offset) {
+    return Invalid("external data '", location, "' does not hold ", size,
+                   " bytes at offset ", offset);
+  }
+  MLRT_ASSIGN_OR_RETURN(Value value, Value::Allocate(dtype, shape, nullptr));
+  std::ifstream file(path, std::ios::binary);
+  if (!file.seekg(offset).read(value.mutable_data<char>(), size)) {
+    return Invalid("cannot read external data '", location, "'");
+  }
+  return value;
+}
+
+absl::StatusOr<Value> TakeRawData(TensorProto& tensor, DType dtype,
+                                  const Shape& shape) {
+  const std::shared_ptr<std::string> bytes(tensor.release_raw_data());
+  const size_t size = shape.num_elements() * SizeOf(dtype);
+  if (bytes->size() != size) {
+    return Invalid("it has ", bytes->size(), " bytes, but its shape needs ",
+                   size);
+  }
+  if (size < kSmallestAdoptedString || dtype == DType::kBool) {
+    return Value::CopyOf(dtype, shape, bytes->data(), nullptr);
+  }
+  return Value::External(dtype, shape, bytes->data(), bytes);
+}
+
+// Each element is the low bytes of one entry of `field`.
+template <typename Stored>
+absl::StatusOr<Value> Narrow(
+    const google::protobuf::RepeatedField<Stored>& field, DType dtype,
+    const Shape& shape) {
+  if (field.size() != shape.num_elements()) {
+    return Invalid("it has ", field.size(), " elements, but its shape is ",
+                   shape);
+  }
+  MLRT_ASSIGN_OR_RETURN(Value value, Value::Allocate(dtype, shape, nullptr));
+  char* out = value.mutable_data<char>();
+  for (const Stored& entry : field) {
+    out =
+        std::copy_n(reinterpret_cast<const char*>(&entry), SizeOf(dtype), out);
+  }
+  return value;
+}
+
+absl::StatusOr<Value> TakeElements(TensorProto& tensor,
+                                   const fs::path& folder) {
+  MLRT_ASSIGN_OR_RETURN(const DType dtype, ToDType(tensor.data_type()));
+  MLRT_ASSIGN_OR_RETURN(const Shape shape, Shape::From(tensor.dims()));
+  if (tensor.is_external()) return ReadExternal(tensor, dtype, shape, folder);
+  if (tensor.has_raw_data()) return TakeRawData(tensor, dtype, shape);
+  switch (dtype) {
+    case DType::kF32:
+      return Narrow(tensor.float_data(), dtype, shape);
+    case DType::kF64:
+      return Narrow(tensor.double_data(), dtype, shape);
+    case DType::kI64:
+      return Narrow(tensor.int64_data(), dtype, shape);
+    case DType::kU32:
+    case DType::kU64:
+      return Narrow(tensor.uint64_data(), dtype, shape);
+    default:
+      return Narrow(tensor.int32_data(), dtype, shape);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<DType> ToDType(int64_t code) {
+  if (code == 0) return Invalid("the element type is missing");
+  if (code < 0 || code >= std::ssize(kElementTypes)) {
+    return Unsupported("element type number ", code);
+  }
+  const ElementType& type = kElementTypes[code];
+  if (!type.dtype) return Unsupported("element type ", type.name);
+  return *type.dtype;
+}
+
+Shape DeclaredShape(const TypeProto& type) {
+  const TypeProto::Dense& tensor = type.tensor_type();
+  if (!tensor.has_shape() || tensor.shape().dim_size() > kMaxRank) {
+    return Shape::Unranked();
+  }
+  Shape shape;
+  for (const TypeProto::Dimension& dim : tensor.shape().dim()) {
+    shape.push_back(dim.has_dim_value() ? std::max(dim.dim_value(), kUnknownDim)
+                                        : kUnknownDim);
+  }
+  return shape.is_within_limit() ? shape : Shape::OfRank(shape.rank());
+}
+
+absl::StatusOr<Type> ToType(const TypeProto& type) {
+  if (type.has_tensor_type()) {
+    MLRT_ASSIGN_OR_RETURN(const DType dtype,
+                          ToDType(type.tensor_type().elem_type()));
+    if (type.tensor_type().shape().dim_size() > kMaxRank) {
+      return Unsupported("tensors of rank above ", kMaxRank);
+    }
+    return Type::TensorOf(dtype, DeclaredShape(type));
+  }
+  if (type.has_sequence_type()) {
+    MLRT_ASSIGN_OR_RETURN(const Type element,
+                          ToType(type.sequence_type().elem_type()));
+    if (!element.is_tensor()) return Unsupported("sequences of non-tensors");
+    return Type::ListOf(element.dtype, element.shape);
+  }
+  if (type.has_optional_type()) {
+    MLRT_ASSIGN_OR_RETURN(Type held, ToType(type.optional_type().elem_type()));
+    if (std::exchange(held.is_optional, true)) {
+      return Unsupported("optionals of optionals");
+    }
+    return held;
+  }
+  if (type.has_map_type()) return Unsupported("maps");
+  if (type.has_sparse_tensor_type()) return Unsupported("sparse tensors");
+  return Invalid("the type is missing");
+}
+
+absl::StatusOr<Value> TakeTensor(TensorProto& tensor, const fs::path& folder) {
+  absl::StatusOr<Value> value = TakeElements(tensor, folder);
+  if (!value.ok()) {
+    return WithContext(value.status(), "tensor '", tensor.name(), "'");
+  }
+  if (value->dtype() == DType::kBool) {
+    for (uint8_t& byte : absl::MakeSpan(value->mutable_data<uint8_t>(),
+                                        value->num_elements())) {
+      byte = byte != 0;
+    }
+  }
+  return value;
+}
+
+}  // namespace mlrt::internal::onnx
