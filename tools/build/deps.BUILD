@@ -48,7 +48,13 @@ cc_toolchain_config(
     ],
     compiler = "gcc",
     cpu = "k8",
-    cxx_builtin_include_directories = [PREFIX],
+    # Not the whole prefix: Bazel's output root is in it, and headers under these
+    # directories are not tracked.
+    cxx_builtin_include_directories = [
+        PREFIX + "/include",
+        PREFIX + "/lib/gcc",
+        PREFIX + "/x86_64-conda-linux-gnu",
+    ],
     cxx_flags = ["-std=c++20"],
     dbg_compile_flags = ["-g"],
     host_system_name = "local",
