@@ -99,7 +99,9 @@ class Convolution {
                  .panel_width = filters_.panel_width,
                  .most_rows = std::clamp<int64_t>(
                      kStripBytes / sizeof(T) / (row_size_ + 1), simd::kTileRows,
-                     ProductTiling::kMostRows)}) {}
+                     ProductTiling::kMostRows),
+                 // Tiles of the same rows each copy those windows.
+                 .ample_rows = 3 * simd::kTileRows}) {}
 
   absl::Status operator()(KernelCall& call) const {
     PackedWeights packed_now;

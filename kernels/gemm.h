@@ -106,20 +106,28 @@ class ProductTiling {
     int64_t columns;
     int64_t panel_width;
     int64_t most_rows = kMostRows;
+    // Down to this many, rows are cut before columns are.
+    int64_t ample_rows = kMostRows;
   };
   explicit ProductTiling(const Problem& problem);
 
   bool is_one_tile() const { return tiles_ == 1; }
+  // One caller at a time: the order of the tiles depends on the last call.
   absl::Status ForEachTile(
       KernelHost& host, absl::FunctionRef<void(const ProductTile&)> run) const;
 
  private:
+  absl::Status RunToAndFro(KernelHost& host,
+                           absl::FunctionRef<void(int64_t)> run_task) const;
+
   int64_t rows_;
   int64_t columns_;
   int64_t tile_rows_;
   int64_t tile_columns_;
   int64_t tiles_;
   int64_t tiles_per_task_;
+  // The tasks that the caller itself ran last time, or 0 if those ran backward.
+  mutable int64_t callers_tasks_ = 0;
 };
 
 }  // namespace mlrt::internal

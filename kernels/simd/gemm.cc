@@ -73,11 +73,13 @@ template <typename T>
 HWY_NOINLINE void Transpose(const T* from, int64_t from_stride, int64_t rows,
                             int64_t columns, T* to, int64_t to_stride) {
   constexpr int64_t kSide = 16 / sizeof(T);
-  constexpr int64_t kBand = 64 / sizeof(T);  // Fills cache lines of `to`.
   const int64_t square_rows = rows / kSide * kSide;
   const int64_t square_columns = columns / kSide * kSide;
-  for (int64_t band = 0; band < square_rows; band += kBand) {
-    const int64_t band_end = HWY_MIN(band + kBand, square_rows);
+  // The side with the longer stride is likelier to miss the cache, so the inner
+  // loops follow its rows. A band is at least a cache line of the other side.
+  const int64_t band_rows = to_stride > from_stride ? 256 : 64 / sizeof(T);
+  for (int64_t band = 0; band < square_rows; band += band_rows) {
+    const int64_t band_end = HWY_MIN(band + band_rows, square_rows);
     for (int64_t j = 0; j < square_columns; j += kSide) {
       for (int64_t i = band; i < band_end; i += kSide) {
         TransposeSquare(from + i * from_stride + j, from_stride,
@@ -225,15 +227,42 @@ HWY_INLINE Product<T> Steps(const Product<T>& p, int64_t k, int64_t most) {
   return part;
 }
 
+// Adds the steps [k, k + kSteps) to the chains of a single row.
+template <typename T, int kSteps>
+HWY_INLINE void AddBandToRow(const Product<T>& p, int64_t k) {
+  const T* const b = p.b + k * p.b_stride;
+  T factors[kSteps];
+  MLRT_UNROLLED for (int i = 0; i < kSteps; ++i) factors[i] = p.a[k + i];
+  const auto add = [&](auto d, int64_t j) HWY_ATTR {
+    auto sum = hn::LoadU(d, p.c + j);
+    MLRT_UNROLLED for (int i = 0; i < kSteps; ++i) {
+      sum = hn::MulAdd(hn::Set(d, factors[i]),
+                       hn::LoadU(d, b + i * p.b_stride + j), sum);
+    }
+    hn::StoreU(sum, d, p.c + j);
+  };
+  int64_t j = 0;
+  for (; j + kLanes<T> <= p.columns; j += kLanes<T>)
+    add(hn::ScalableTag<T>(), j);
+  for (; j < p.columns; ++j) add(hn::CappedTag<T, 1>(), j);
+}
+
 // Few rows against a large matrix in place. Going down its columns would defeat
 // the prefetchers, so this goes along a band of its rows at a time.
 template <typename T>
-void MultiplyInBands(const Product<T>& p) {
-  constexpr int64_t kBandDepth = 8;
-  for (int64_t k = 0; k < p.depth; k += kBandDepth) {
-    Product<T> band = Steps(p, k, kBandDepth);
+void MultiplyInBands(const Product<T>& product) {
+  constexpr int kBandDepth = 4;
+  const Product<T> p = product;  // Stores cannot change a copy.
+  for (int64_t k = 0; k < p.depth;) {
+    if (p.rows == 1 && k > 0 && k + kBandDepth <= p.depth) {
+      AddBandToRow<T, kBandDepth>(p, k);
+      k += kBandDepth;
+      continue;
+    }
+    Product<T> band = Steps(p, k, 8);
     band.b += k * p.b_stride;
     MultiplyFewRows<T, Layout::kRows>(band);
+    k += band.depth;
   }
 }
 
@@ -241,11 +270,12 @@ void MultiplyInBands(const Product<T>& p) {
 template <typename T>
 HWY_NOINLINE void MultiplyPanel(Product<T>& rest) {
   for (int64_t rows_left = rest.rows; rows_left > 0; rows_left -= rest.rows) {
-    // A tile of under four rows has too few sums to hide their latency.
-    rest.rows = rows_left <= kTileRows              ? rows_left
-                : rows_left < 2 * kTileRows         ? (rows_left + 1) / 2
-                : rows_left < 16 && rows_left != 12 ? 5
-                                                    : kTileRows;
+    // The last tiles share their rows evenly, as one of under four rows has
+    // too few sums to hide their latency.
+    const int64_t tiles_left = (rows_left + kTileRows - 1) / kTileRows;
+    rest.rows = tiles_left > 2    ? kTileRows
+                : tiles_left == 2 ? (rows_left + 1) / 2
+                                  : rows_left;
     if (rest.columns == kWidth<T>) {
       kTiles<T>[rest.rows - 1][0](rest);
     } else {
@@ -417,28 +447,42 @@ void MultiplyDots(const Product<T>& p) {
 
 // ---- Depthwise. ----
 
-template <typename T, typename D>
-HWY_INLINE void DepthwiseLanes(D d, const Product<T>& p, int64_t i, int64_t j) {
-  auto sum = p.start == nullptr
-                 ? hn::Zero(d)
-                 : hn::LoadU(d, p.start + i * p.start_stride + j);
-  const T* const a = p.a + i * p.a_stride + j;
-  for (int64_t k = 0; k < p.depth; ++k) {
-    sum = hn::MulAdd(hn::LoadU(d, a + k * p.columns),
-                     hn::LoadU(d, p.b + k * p.b_stride + j), sum);
+// Row `i`, in steps of kVectors vectors from column `j` on. Returns the first
+// column that is left.
+template <int kVectors, typename T, typename D>
+HWY_INLINE int64_t DepthwiseRow(D d, const Product<T>& p, int64_t i,
+                                int64_t j) {
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  for (; j + kVectors * kStep <= p.columns; j += kVectors * kStep) {
+    hn::Vec<D> sums[kVectors];
+    MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      sums[v] =
+          p.start == nullptr
+              ? hn::Zero(d)
+              : hn::LoadU(d, p.start + i * p.start_stride + j + v * kStep);
+    }
+    for (int64_t k = 0; k < p.depth; ++k) {
+      const T* const a = p.a + i * p.a_stride + k * p.columns + j;
+      const T* const b = p.b + k * p.b_stride + j;
+      MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::MulAdd(hn::LoadU(d, a + v * kStep),
+                             hn::LoadU(d, b + v * kStep), sums[v]);
+      }
+    }
+    MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(sums[v], d, p.c + i * p.c_stride + j + v * kStep);
+    }
   }
-  hn::StoreU(sum, d, p.c + i * p.c_stride + j);
+  return j;
 }
 
 template <typename T>
 void MultiplyDepthwise(const Product<T>& product) {
   const Product<T> p = product;  // Stores cannot change a copy.
   for (int64_t i = 0; i < p.rows; ++i) {
-    int64_t j = 0;
-    for (; j + kLanes<T> <= p.columns; j += kLanes<T>) {
-      DepthwiseLanes(hn::ScalableTag<T>(), p, i, j);
-    }
-    for (; j < p.columns; ++j) DepthwiseLanes(hn::CappedTag<T, 1>(), p, i, j);
+    int64_t j = DepthwiseRow<4>(hn::ScalableTag<T>(), p, i, 0);
+    j = DepthwiseRow<1>(hn::ScalableTag<T>(), p, i, j);
+    DepthwiseRow<1>(hn::CappedTag<T, 1>(), p, i, j);
   }
 }
 
