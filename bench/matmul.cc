@@ -133,6 +133,22 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
   state.counters["vs_openblas"] = Median(std::move(ratios));
 }
 
+// What a decoder pays at each step, as its keys grow.
+void Prepare(benchmark::State& state) {
+  const OpDef& op = *BuiltinOps().Find("matmul");
+  const Attributes attributes = {{"transpose_b", int64_t{1}}};
+  const OperandInfo operands[] = {{Type::TensorOf(DType::kF32, {1, 128})},
+                                  {Type::TensorOf(DType::kF32, {100, 128})}};
+  Type result = Type::TensorOf(DType::kF32);
+  Kernel kernel;
+  while (state.KeepRunning()) {
+    RuleContext rules(op, attributes, operands, {&result, 1});
+    CHECK_OK(ApplyShapeRule(rules));
+    PrepareContext context(rules, nullptr, kernel);
+    CHECK_OK(op.prepare(context));
+  }
+}
+
 void Conv(benchmark::State& state, const Shape& x, const Shape& weights,
           int64_t stride, int64_t pad) {
   using Ints = std::vector<int64_t>;
@@ -174,6 +190,7 @@ void AddBenchmarks() {
        {100, 128, 1},
        {128, 64, 128},
        {256, 256, 1024}});
+  benchmark::RegisterBenchmark("prepare", Prepare)->MinTime(0.02);
 
   for (const int64_t samples : {1, 32}) {  // The front end of an audio model.
     AddConv({samples, 1, 640}, {258, 1, 256}, 128, 0);

@@ -172,7 +172,7 @@ ProductTiling::ProductTiling(const Problem& problem)
   // each core keeps its share of the weights in its cache.
   const bool has_few_rows = rows_ <= 2;
   const double shortest_task_nanos = has_few_rows ? 2'000 : 5'000;
-  constexpr double kLongestTaskNanos = 200'000;
+  constexpr double kLongestTaskNanos = 400'000;
   constexpr double kEnoughTasks = 16;
 
   const double matrix_nanos =
@@ -192,7 +192,9 @@ ProductTiling::ProductTiling(const Problem& problem)
       std::max(CeilDiv(rows_, problem.most_rows),
                std::min(pieces, rows_ / problem.ample_rows));
   tile_columns_ =
-      PieceSize(columns_, CeilDiv(pieces, fewest_row_pieces),
+      PieceSize(columns_,
+                std::min(CeilDiv(pieces, fewest_row_pieces),
+                         CeilDiv(columns_, problem.ample_columns)),
                 problem.panel_width * (has_few_rows ? simd::kTilePanels : 1));
   const int64_t column_pieces = CeilDiv(columns_, tile_columns_);
   tile_rows_ =
@@ -248,8 +250,8 @@ absl::Status ProductTiling::RunToAndFro(
       run_task(i < turn ? turn - 1 - i : tasks - 1 - (i - turn));
     });
   }
-  alignas(kAlignment) int64_t callers_tasks =
-      0;  // Off the helpers' cache lines.
+  // Aligned, to keep it off the cache lines that helpers read.
+  alignas(kAlignment) int64_t callers_tasks = 0;
   MLRT_RETURN_IF_ERROR(host.ParallelFor(
       tasks, [&, run_task, caller = std::this_thread::get_id()](int64_t i) {
         if (std::this_thread::get_id() == caller) ++callers_tasks;

@@ -108,6 +108,7 @@ class ProductTiling {
     int64_t most_rows = kMostRows;
     // Down to this many, rows are cut before columns are.
     int64_t ample_rows = kMostRows;
+    int64_t ample_columns = 1;  // No more cuts than tiles this wide need.
   };
   explicit ProductTiling(const Problem& problem);
 

@@ -200,12 +200,16 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
     return product;
   };
 
+  // Unpacked weights that are read once need long rows to be prefetched well.
+  const bool streams_rows =
+      layout == Layout::kRows && whole.rows <= simd::kTileRows;
   const ProductTiling tiling({.dtype = context.dtype(0),
                               .matrices = batch.size(),
                               .rows = whole.rows,
                               .depth = whole.depth,
                               .columns = whole.columns,
-                              .panel_width = kernels.panel_width});
+                              .panel_width = kernels.panel_width,
+                              .ample_columns = streams_rows ? 512 : 1});
   if (tiling.is_one_tile()) {
     return context.Bind(
         [with_operands, multiply = kernels.select(layout, whole)](

@@ -251,18 +251,16 @@ HWY_INLINE void AddBandToRow(const Product<T>& p, int64_t k) {
 // the prefetchers, so this goes along a band of its rows at a time.
 template <typename T>
 void MultiplyInBands(const Product<T>& product) {
-  constexpr int kBandDepth = 4;
+  constexpr int kBandDepth = 8;
   const Product<T> p = product;  // Stores cannot change a copy.
-  for (int64_t k = 0; k < p.depth;) {
+  for (int64_t k = 0; k < p.depth; k += kBandDepth) {
     if (p.rows == 1 && k > 0 && k + kBandDepth <= p.depth) {
       AddBandToRow<T, kBandDepth>(p, k);
-      k += kBandDepth;
       continue;
     }
-    Product<T> band = Steps(p, k, 8);
+    Product<T> band = Steps(p, k, kBandDepth);
     band.b += k * p.b_stride;
     MultiplyFewRows<T, Layout::kRows>(band);
-    k += band.depth;
   }
 }
 

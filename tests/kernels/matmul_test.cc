@@ -1,8 +1,10 @@
 #include <cstdint>
 #include <limits>
 #include <random>
+#include <thread>
 #include <vector>
 
+#include "kernels/gemm.h"
 #include "tests/kernels/product_testing.h"
 #include "tests/support/matchers.h"
 #include "tests/support/values.h"
@@ -71,9 +73,9 @@ TEST(MatmulTest, RaggedShapesMatchPlainLoopsWithTheSameBitsOnEveryPath) {
 
 TEST(MatmulTest, BlocksAndTasksChangeNoBit) {
   OnEachTarget([] {
-    constexpr int64_t kSizes[][3] = {{2, 300, 531}, {5, 141, 200},
-                                     {13, 700, 70}, {401, 19, 85},
-                                     {900, 130, 1}, {50, 9, 700}};
+    constexpr int64_t kSizes[][3] = {
+        {1, 301, 531}, {2, 60, 1100}, {5, 141, 200}, {13, 700, 70},
+        {401, 19, 85}, {900, 130, 1}, {50, 9, 700}};
     std::mt19937 random(2);
     for (const auto& [rows, depth, columns] : kSizes) {
       CheckProduct(DType::kF32, rows, depth, columns, false, random);
@@ -81,6 +83,41 @@ TEST(MatmulTest, BlocksAndTasksChangeNoBit) {
       CheckProduct(DType::kF32, rows, depth, columns, true, random);
     }
   });
+}
+
+// Runs the last third of the tiles on another thread, from the back.
+class HelpedHost final : public KernelHost {
+ public:
+  absl::Status CheckForStop() override { return absl::OkStatus(); }
+  absl::Status ParallelFor(int64_t count,
+                           absl::FunctionRef<void(int64_t)> tile) override {
+    const int64_t own = count - count / 3;
+    for (int64_t i = 0; i < own; ++i) tile(i);
+    std::thread([&] {
+      for (int64_t i = count - 1; i >= own; --i) tile(i);
+    }).join();
+    return absl::OkStatus();
+  }
+};
+
+TEST(ProductTilingTest, EachThreadRetracesItsTilesOnTheNextCall) {
+  const ProductTiling tiling({.dtype = DType::kF32,
+                              .rows = 1,
+                              .depth = 1024,
+                              .columns = 380,
+                              .panel_width = 16});
+  HelpedHost host;
+  const auto first_columns = [&] {
+    std::vector<int64_t> columns;
+    EXPECT_OK(tiling.ForEachTile(host, [&](const ProductTile& tile) {
+      columns.push_back(tile.first_column);
+    }));
+    return columns;
+  };
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(first_columns(), ElementsAre(0, 64, 128, 192, 320, 256));
+    EXPECT_THAT(first_columns(), ElementsAre(192, 128, 64, 0, 256, 320));
+  }
 }
 
 // The matrix of `tensor` that broadcasting gives to place `index` of `result`.
