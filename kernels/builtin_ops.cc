@@ -3,6 +3,10 @@
 namespace mlrt::internal {
 
 // Each family of ops is a file that defines one of these.
+void AddArithmeticOps(OpRegistry& registry);
+void AddLogicOps(OpRegistry& registry);
+void AddUnaryOps(OpRegistry& registry);
+void AddCastOps(OpRegistry& registry);
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
 void AddConvOps(OpRegistry& registry);
@@ -27,6 +31,10 @@ void AddTransposeOps(OpRegistry& registry);
 const OpRegistry& BuiltinOps() {
   static const OpRegistry* const kRegistry = [] {
     auto* registry = new OpRegistry;
+    AddArithmeticOps(*registry);
+    AddLogicOps(*registry);
+    AddUnaryOps(*registry);
+    AddCastOps(*registry);
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
     AddConvOps(*registry);

@@ -1,0 +1,123 @@
+#include "kernels/simd/elementwise.h"
+
+#include <cstddef>
+#include <cstdint>
+
+// clang-format off
+#include "kernels/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/elementwise.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "kernels/simd/vector_math-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace mlrt::internal::simd::HWY_NAMESPACE {
+namespace {
+
+// The loops end on a whole vector that may overlap the one before it, which is
+// cheaper than a masked store.
+
+template <typename T, UnaryOp kOp>
+void Unary(const void* untyped_x, void* untyped_out, int64_t count) {
+  const hn::ScalableTag<T> d;
+  const auto* x = static_cast<const T*>(untyped_x);
+  auto* out = static_cast<T*>(untyped_out);
+  const int64_t last = count - hn::Lanes(d);
+  if (last < 0) {
+    if (count > 0)
+      StoreFirst(Apply<kOp>(LoadFirst(d, x, count)), d, out, count);
+    return;
+  }
+  for (int64_t i = 0; i < last; i += hn::Lanes(d)) {
+    hn::StoreU(Apply<kOp>(hn::LoadU(d, x + i)), d, out + i);
+  }
+  hn::StoreU(Apply<kOp>(hn::LoadU(d, x + last)), d, out + last);
+}
+
+// An operand that is `kFixed` has one element for a whole row.
+template <bool kFixed, typename D>
+HWY_INLINE hn::Vec<D> Read(D d, const hn::TFromD<D>* row, int64_t i) {
+  return kFixed ? hn::Set(d, *row) : hn::LoadU(d, row + i);
+}
+
+template <typename T, BinaryOp kOp, bool kFixedA, bool kFixedB>
+void Binary(const void* untyped_a, const void* untyped_b, void* untyped_out,
+            const Grid& grid) {
+  const hn::ScalableTag<T> d;
+  const auto* a = static_cast<const T*>(untyped_a);
+  const auto* b = static_cast<const T*>(untyped_b);
+  auto* out = static_cast<T*>(untyped_out);
+  const int64_t columns = grid.columns;
+  const int64_t a_step = grid.operands[0].row;
+  const int64_t b_step = grid.operands[1].row;
+  const int64_t last = columns - hn::Lanes(d);
+  int64_t rows = grid.rows;
+  if (last < 0) {
+    for (; rows > 0; --rows, a += a_step, b += b_step, out += columns) {
+      StoreFirst(Apply<kOp>(LoadFirst(d, a, kFixedA ? 1 : columns),
+                            LoadFirst(d, b, kFixedB ? 1 : columns)),
+                 d, out, columns);
+    }
+    return;
+  }
+  for (; rows > 0; --rows, a += a_step, b += b_step, out += columns) {
+    const auto last_a = Read<kFixedA>(d, a, last);
+    const auto last_b = Read<kFixedB>(d, b, last);
+    for (int64_t i = 0; i < last; i += hn::Lanes(d)) {
+      hn::StoreU(Apply<kOp>(kFixedA ? last_a : hn::LoadU(d, a + i),
+                            kFixedB ? last_b : hn::LoadU(d, b + i)),
+                 d, out + i);
+    }
+    hn::StoreU(Apply<kOp>(last_a, last_b), d, out + last);
+  }
+}
+
+UnaryLoop FindUnary(UnaryOp op, bool is_f64) {
+#define MLRT_LOOPS(Name, text) \
+  {Unary<float, UnaryOp::k##Name>, Unary<double, UnaryOp::k##Name>},
+  static constexpr UnaryLoop kLoops[][2] = {MLRT_UNARY_VECTOR_OPS(MLRT_LOOPS)};
+#undef MLRT_LOOPS
+  return kLoops[static_cast<int>(op)][is_f64];
+}
+
+template <typename T, BinaryOp kOp>
+constexpr BinaryLoop kBinaryLoops[] = {Binary<T, kOp, false, false>,
+                                       Binary<T, kOp, true, false>,
+                                       Binary<T, kOp, false, true>};
+
+BinaryLoop FindBinary(BinaryOp op, bool is_f64, const Grid& grid) {
+#define MLRT_LOOPS(Name, text)             \
+  {kBinaryLoops<float, BinaryOp::k##Name>, \
+   kBinaryLoops<double, BinaryOp::k##Name>},
+  static constexpr const BinaryLoop* kLoops[][2] = {
+      MLRT_BINARY_VECTOR_OPS(MLRT_LOOPS)};
+#undef MLRT_LOOPS
+  // If both operands are fixed, there is one column and any variant serves.
+  const int variant = grid.operands[0].column == 0   ? 1
+                      : grid.operands[1].column == 0 ? 2
+                                                     : 0;
+  return kLoops[static_cast<int>(op)][is_f64][variant];
+}
+
+}  // namespace
+}  // namespace mlrt::internal::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mlrt::internal::simd {
+
+HWY_EXPORT(FindUnary);
+HWY_EXPORT(FindBinary);
+
+UnaryLoop FindUnaryLoop(UnaryOp op, bool is_f64) {
+  return HWY_DYNAMIC_DISPATCH(FindUnary)(op, is_f64);
+}
+
+BinaryLoop FindBinaryLoop(BinaryOp op, bool is_f64, const Grid& grid) {
+  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid);
+}
+
+}  // namespace mlrt::internal::simd
+#endif  // HWY_ONCE
