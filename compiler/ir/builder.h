@@ -33,6 +33,14 @@ class Builder {
           Region& region)
       : ops_(ops), symbols_(symbols), function_(function), region_(&region) {}
 
+  // A builder for another region of the same function, with a status of its
+  // own.
+  Builder In(Region& region) const {
+    Builder other(ops_, symbols_, function_, region);
+    other.location_ = location_;
+    return other;
+  }
+
   const absl::Status& status() const { return status_; }
   void Fail(const absl::Status& error) { status_.Update(error); }
 
@@ -92,6 +100,11 @@ class Builder {
   }
   // A region for Add(). `fill` adds its instructions and returns its results.
   Region MakeRegion(ValueIds arguments, absl::FunctionRef<ValueIds()> fill);
+
+  // Has the instruction just added define `id`, in place of its one result.
+  void RenameLastResult(ValueId id) {
+    if (status_.ok()) region_->instructions.back().results[0] = id;
+  }
 
  private:
   ValueIds Placeholders(size_t count);

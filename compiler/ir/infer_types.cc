@@ -103,6 +103,8 @@ class Inference {
         return WithContext(inferred.status(), "in @", function.name, ": ",
                            instruction.location, ": ", instruction.name());
       }
+      // An op that must fail fits any shape, so it need not widen what follows.
+      if (!inferred->shape_error.ok()) continue;
       for (size_t i = 0; i < instruction.results.size(); ++i) {
         function.values[instruction.results[i]].type = inferred->types[i];
       }

@@ -1,0 +1,237 @@
+// The dispatch loop. Each handler ends with a jump of its own to the next,
+// which lets the processor predict each from the one before.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "runtime/base/status.h"
+#include "runtime/exec/interpreter.h"
+#include "runtime/exec/site.h"
+
+namespace mlrt::internal {
+namespace {
+
+template <typename T>
+T Load(const Value& scalar) {
+  const uint64_t bits = scalar.scalar_bits();
+  T value;
+  std::memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+// Writes the whole word, so that a later load of it need not wait.
+template <typename T>
+void Store(Value& scalar, T value) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  scalar.set_scalar_bits(bits);
+}
+
+[[gnu::cold]] bool FailAt(Interpreter& interpreter, Frame& frame,
+                          const Code& code, const absl::Status& error) {
+  frame.at = &frame.function.details[code.detail];
+  return interpreter.Fail(error);
+}
+
+[[gnu::noinline]] bool Prepare(Interpreter& interpreter, Frame& frame,
+                               const Code& code) {
+  const absl::Status status =
+      frame.SiteAt(code.c).Prepare(frame, frame.function.details[code.detail]);
+  return status.ok() || FailAt(interpreter, frame, code, status);
+}
+
+[[gnu::noinline]] bool Reallocate(Interpreter& interpreter, Frame& frame,
+                                  const Code& code, Value& result,
+                                  const Site::Result& wanted) {
+  const absl::Status status =
+      result.Reset(wanted.dtype, wanted.shape, interpreter.run.budget);
+  return status.ok() || FailAt(interpreter, frame, code, status);
+}
+
+[[gnu::noinline]] void RecycleOperands(Frame& frame, const Detail& op) {
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    if (op.is_last_use[i]) Recycle(frame[op.operands[i]]);
+  }
+}
+
+// In the steady state, this is a compare for each operand and result, and a
+// call.
+[[gnu::always_inline]] inline bool CallOp(
+    Interpreter& interpreter, Frame& frame, const Code& code, KernelCall& call,
+    const Slot* operands, size_t num_operands, const Slot* results,
+    size_t num_results, uint32_t movable) {
+  Site& site = frame.SiteAt(code.c);
+  uint64_t changed = num_operands == 0 ? site.tags()[0] : 0;
+  for (size_t i = 0; i < num_operands; ++i)
+    changed |= frame[operands[i]].tag() ^ site.tags()[i];
+  if (changed != 0 && !Prepare(interpreter, frame, code)) [[unlikely]]
+    return false;
+  if (!interpreter.Spend(site.cost)) [[unlikely]]
+    return false;
+  if (site.fills_results) [[likely]] {
+    const Site::Result* wanted =
+        site.results(std::max<size_t>(num_operands, 1));
+    for (size_t i = 0; i < num_results; ++i) {
+      Value& result = frame[results[i]];
+      if (result.tag() == wanted[i].tag && result.is_writable()) [[likely]]
+        continue;
+      if (!Reallocate(interpreter, frame, code, result, wanted[i]))
+        return false;
+    }
+  }
+  call.Select(operands, results, movable);
+  if (!site.kernel(call)) [[unlikely]]
+    return FailAt(interpreter, frame, code, call.error());
+  if (site.recycles_operands)
+    RecycleOperands(frame, frame.function.details[code.detail]);
+  return true;
+}
+
+[[gnu::noinline]] bool ToScalar(Interpreter& interpreter, Frame& frame,
+                                const Code& code) {
+  const Value& tensor = frame[code.a];
+  if (tensor.num_elements() != 1) {
+    return FailAt(
+        interpreter, frame, code,
+        Invalid("expected one element, found shape ", tensor.shape()));
+  }
+  Store(frame[code.dst], tensor.IntAt(0));
+  return true;
+}
+
+[[gnu::noinline]] bool Await(Interpreter& interpreter, Frame& frame,
+                             const Code& code) {
+  frame.at = &frame.function.details[code.detail];
+  return interpreter.Await(Frame::Take(frame[code.a], code.flags != 0),
+                           frame[code.dst]);
+}
+
+[[gnu::noinline]] void Set(Interpreter& interpreter, Frame& frame,
+                           const Code& code) {
+  Cell& promise = *Cell::Of(frame[code.a]);
+  frame[code.a].Forget();
+  interpreter.Fulfil(promise,
+                     Frame::Take(frame[code.b], (code.flags & 2) != 0));
+}
+
+}  // namespace
+
+#if defined(__GNUC__) && !defined(__clang__)
+// Or GCC merges the handlers' jumps back into one.
+[[gnu::optimize("no-crossjumping", "no-gcse")]]
+#endif
+bool Interpreter::Dispatch(Frame& frame) {
+#define MLRT_SCALAR_LABEL(form, type, T, expression) &&form##type,
+#define MLRT_OTHER_LABEL(name) &&name,
+  static const void* const kHandlers[] = {
+      MLRT_SCALAR_CODES(MLRT_SCALAR_LABEL) MLRT_OTHER_CODES(MLRT_OTHER_LABEL)};
+#define MLRT_GO(distance) \
+  goto* kHandlers[static_cast<int>((pc += (distance))->operation)]
+#define MLRT_NEXT_IF(ok)  \
+  if (!(ok)) [[unlikely]] \
+    return false;         \
+  MLRT_GO(1)
+
+  Value* const r = frame.registers();
+  const Code* pc = frame.function.code.data();
+  const Divisor* const divisors = frame.function.divisors.data();
+  KernelCall call(r, this, run.budget);
+  MLRT_GO(0);
+
+  // clang-format off
+#define MLRT_SCALAR_HANDLER(form, type, T, expression) \
+  form##type: {                                        \
+    const T a = Load<T>(r[pc->a]);                     \
+    const T b = Load<T>(r[pc->b]);                     \
+    Store(r[pc->dst], expression);                     \
+    MLRT_GO(1);                                        \
+  }
+  MLRT_SCALAR_CODES(MLRT_SCALAR_HANDLER)
+  // clang-format on
+
+DivI64:
+ModI64: {
+  const auto a = Load<int64_t>(r[pc->a]);
+  const auto b = Load<int64_t>(r[pc->b]);
+  if (b == 0) return FailAt(*this, frame, *pc, Invalid("division by zero"));
+  if (pc->operation == Operation::kDivI64) {
+    Store<uint64_t>(r[pc->dst], b == -1 ? -static_cast<uint64_t>(a) : a / b);
+  } else {
+    const int64_t remainder = b == -1 ? 0 : a % b;
+    Store(r[pc->dst],
+          remainder != 0 && (remainder ^ b) < 0 ? remainder + b : remainder);
+  }
+  MLRT_GO(1);
+}
+ModI64By:
+  Store(r[pc->dst], divisors[pc->b].Mod(Load<int64_t>(r[pc->a])));
+  MLRT_GO(1);
+
+Op1:
+  MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, pc->operands(), 1, &pc->dst, 1,
+                      pc->flags));
+Op2:
+  MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, pc->operands(), 2, &pc->dst, 1,
+                      pc->flags));
+Op: {
+  const Detail& op = frame.function.details[pc->detail];
+  MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, op.operands.data(),
+                      op.operands.size(), op.results.data(), op.results.size(),
+                      op.movable));
+}
+
+CopyScalar:
+  r[pc->dst].set_scalar_bits(r[pc->a].scalar_bits());
+  MLRT_GO(1);
+Copy:
+  r[pc->dst] = r[pc->a];
+  MLRT_GO(1);
+Move:
+  // The old value's storage goes to the op that will next write to `a`.
+  r[pc->dst].swap(r[pc->a]);
+  Recycle(r[pc->a]);
+  MLRT_GO(1);
+Drop:
+  Recycle(r[pc->a]);
+  MLRT_GO(1);
+ToScalar:
+  MLRT_NEXT_IF(internal::ToScalar(*this, frame, *pc));
+
+ZeroCounter:
+  r[pc->dst].set_scalar_bits(0);
+  MLRT_GO(1);
+Jump:
+  MLRT_GO(pc->c);
+JumpUnless:
+  if (Load<uint8_t>(r[pc->a]) == 0) MLRT_GO(pc->c);
+  MLRT_GO(1);
+Switch:
+  MLRT_GO(1 + std::min<uint64_t>(r[pc->a].scalar_bits(), pc->b));
+
+#define MLRT_REPEAT_IF(condition)                           \
+  if (!(condition)) [[unlikely]]                            \
+    MLRT_GO(1);                                             \
+  r[pc->dst].set_scalar_bits(r[pc->dst].scalar_bits() + 1); \
+  if (!Spend(pc->flags)) [[unlikely]]                       \
+    return false;                                           \
+  MLRT_GO(pc->c)
+RepeatIf:
+  MLRT_REPEAT_IF(Load<uint8_t>(r[pc->a]) != 0);
+RepeatIfLess:
+  MLRT_REPEAT_IF(Load<int64_t>(r[pc->a]) < Load<int64_t>(r[pc->b]));
+
+Set:
+  internal::Set(*this, frame, *pc);
+  MLRT_GO(1);
+Await:
+  MLRT_NEXT_IF(internal::Await(*this, frame, *pc));
+Step:
+  frame.at = &frame.function.details[pc->detail];
+  MLRT_NEXT_IF(frame.at->step(*this, frame, *frame.at));
+Return:
+  return true;
+}
+
+}  // namespace mlrt::internal

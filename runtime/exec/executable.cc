@@ -1,0 +1,97 @@
+#include "runtime/exec/executable.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/verifier.h"
+#include "runtime/exec/linker.h"
+
+namespace mlrt::internal {
+namespace {
+
+// Whether a future from `promise` is used before the last use of its promise.
+bool UsesFutureBeforePromise(const Function& function) {
+  absl::flat_hash_map<ValueId, ValueId> future_of;
+  absl::flat_hash_set<ValueId> used;
+  bool found = false;
+  Walk(function.body, [&](const Instruction& instruction) {
+    if (instruction.opcode == Opcode::kPromise) {
+      future_of[instruction.results[0]] = instruction.results[1];
+    }
+    if (future_of.empty()) return;
+    used.insert(instruction.operands.begin(), instruction.operands.end());
+    for (const Region& region : instruction.regions) {
+      used.insert(region.results.begin(), region.results.end());
+    }
+    for (ValueId id : instruction.operands) {
+      const auto pair = future_of.find(id);
+      found |= pair != future_of.end() && used.contains(pair->second);
+    }
+  });
+  return found;
+}
+
+std::vector<bool> FindAssignedVariables(const SymbolTable& symbols) {
+  std::vector<bool> is_assigned(symbols.module().variables.size());
+  for (const Function& function : symbols.module().functions) {
+    Walk(function.body, [&](const Instruction& instruction) {
+      if (instruction.opcode == Opcode::kAssign) {
+        is_assigned[symbols.VariableIndex(instruction.target)] = true;
+      }
+    });
+  }
+  return is_assigned;
+}
+
+void PassEffectsToCallers(std::deque<LinkedFunction>& functions) {
+  std::vector<std::vector<int>> callers(functions.size());
+  std::vector<int> work;
+  for (const LinkedFunction& function : functions) {
+    if (function.has_effects) work.push_back(function.index);
+    for (const Detail& detail : function.details) {
+      if (detail.callee != nullptr)
+        callers[detail.callee->index].push_back(function.index);
+    }
+  }
+  while (!work.empty()) {
+    const int callee = work.back();
+    work.pop_back();
+    for (int caller : callers[callee]) {
+      if (!std::exchange(functions[caller].has_effects, true))
+        work.push_back(caller);
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status MakeExternal(Value& tensor) {
+  if (!tensor.is_counted() || tensor.is_external()) return absl::OkStatus();
+  const auto owner = std::make_shared<const Value>(std::move(tensor));
+  MLRT_ASSIGN_OR_RETURN(tensor, Value::External(owner->dtype(), owner->shape(),
+                                                owner->data(), owner));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<const Executable>> Executable::Load(
+    Module module) {
+  MLRT_RETURN_IF_ERROR(Verify(module));
+  auto executable = std::make_unique<Executable>();
+  executable->module = std::move(module);
+  for (Function& function : executable->module.functions) {
+    executable->waits_for_later_work |= UsesFutureBeforePromise(function);
+    for (ValueInfo& value : function.values)
+      MLRT_RETURN_IF_ERROR(MakeExternal(value.constant));
+  }
+  const SymbolTable symbols(executable->module);
+  executable->variable_is_assigned = FindAssignedVariables(symbols);
+  MLRT_RETURN_IF_ERROR(Link(symbols, *executable));
+  PassEffectsToCallers(executable->functions);
+  return executable;
+}
+
+}  // namespace mlrt::internal

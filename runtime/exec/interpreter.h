@@ -1,0 +1,99 @@
+#ifndef MLRT_RUNTIME_EXEC_INTERPRETER_H_
+#define MLRT_RUNTIME_EXEC_INTERPRETER_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "runtime/exec/frame.h"
+#include "runtime/exec/run.h"
+#include "runtime/exec/strand.h"
+#include "runtime/fiber/fiber.h"
+#include "runtime/fiber/future.h"
+#include "runtime/op/kernel.h"
+
+namespace mlrt::internal {
+
+// Calls, `async`s and parallel loops nest no deeper than this, so that a
+// fiber's stack is enough.
+inline constexpr int kMaxCallDepth = 200;
+
+// Runs strands on one fiber.
+//
+// A function here that returns false has aborted the strand: its error, or an
+// earlier one, or a stop, is with the Run. The caller only unwinds.
+class Interpreter final : public KernelHost {
+ public:
+  // What the fiber waits for, if that is inside the run.
+  enum class Waiting { kOther, kFuture, kTurn, kTurnToPassOn };
+
+  Interpreter(Run& run, Fiber& fiber, Strand& strand);
+
+  // Runs the function of `frame`, whose parameters are set, in the current
+  // strand. If it aborts, its promises are poisoned.
+  bool Execute(Frame& frame);
+
+  // Aborts the strand with `error`, adding where it is. Always returns false.
+  bool Fail(const absl::Status& error);
+
+  // Waits for a future, and gives its value.
+  bool Await(Value future, Value& value) {
+    return (Cell::Of(future)->ready.is_set() ||
+            WaitFor(*Cell::Of(future), Waiting::kFuture)) &&
+           Read(future, value);
+  }
+  // Sets and consumes a promise.
+  void Fulfil(Cell& promise, Value value);
+  // Waits until every earlier effect has happened.
+  bool AwaitTurn();
+  // Suspends until `event` is set. Loops around the strand may start
+  // iterations.
+  void Wait(Event& event);
+
+  // Ends the current strand: joins its children and, if `next_turn` is not
+  // null, passes the turn on. `ok` says whether it has not aborted; so does the
+  // result.
+  bool EndStrand(bool ok, Cell* next_turn);
+  // A child that the current strand is to join, and how the child reports back.
+  void AddChild();
+  void ChildFinished(Strand& parent, const PositionPtr& not_before);
+
+  // Counts estimated work, and polls when enough has gone by.
+  bool Spend(int32_t nanos) { return (fuel_ -= nanos) >= 0 || Poll(nanos); }
+
+  absl::Status CheckForStop() override;
+  absl::Status ParallelFor(int64_t count,
+                           absl::FunctionRef<void(int64_t)> tile) override;
+
+  Run& run;
+  Fiber& fiber;
+  Strand* strand;
+  Waiting waiting = Waiting::kOther;
+
+ private:
+  bool Dispatch(Frame& frame);
+  // The only place where a running fiber notices anything: a stop, a timer, an
+  // idle thread, or another fiber's wait. `upcoming` is the cost of the op that
+  // is about to run.
+  bool Poll(int32_t upcoming);
+  bool WaitFor(Cell& cell, Waiting reason);
+  bool Read(Value& future, Value& value) {
+    Cell& cell = *Cell::Of(future);
+    if (cell.set_at != nullptr) [[unlikely]]
+      strand->FollowOn(cell.set_at);
+    if (cell.is_poisoned) [[unlikely]]
+      return false;
+    if (future.is_sole_owner()) {
+      value = std::move(cell.value);
+    } else {
+      value = cell.value;
+    }
+    return true;
+  }
+
+  int32_t fuel_;
+  int64_t running_since_ = kNever;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_INTERPRETER_H_

@@ -1,0 +1,592 @@
+#include "runtime/exec/linker.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/typing.h"
+#include "runtime/exec/collected_flows.h"
+#include "runtime/exec/frame.h"
+#include "runtime/exec/liveness.h"
+#include "runtime/exec/scalar_codes.h"
+#include "runtime/exec/site.h"
+#include "runtime/exec/steps.h"
+
+namespace mlrt::internal {
+namespace {
+
+constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
+
+// How a function is entered. It gets code of its own for each way.
+struct Role {
+  int function;
+  int num_invariants = 0;
+  int num_flows = 0;  // Of a pmap.
+  auto operator<=>(const Role&) const = default;
+};
+
+// What the functions of one executable share while they are linked.
+class Linkage {
+ public:
+  Linkage(const SymbolTable& symbols, Executable& executable)
+      : symbols(symbols), executable(executable) {}
+
+  // The function's code is made later, if this is the first request.
+  const LinkedFunction* Request(const Role& role) {
+    const auto [entry, is_new] = indices_.emplace(role, roles.size());
+    if (is_new) {
+      roles.push_back(role);
+      LinkedFunction& function = executable.functions.emplace_back();
+      function.source = &executable.module.functions[role.function];
+      function.index = entry->second;
+    }
+    return &executable.functions[entry->second];
+  }
+
+  absl::StatusOr<const PackedConstant*> Pack(const Function& function,
+                                             const Instruction& instruction) {
+    const OpDef& op = *instruction.op;
+    if (op.pack == nullptr) return nullptr;
+    const Value& constant =
+        function.values[instruction.operands[op.packed_operand]].constant;
+    if (constant.is_none()) return nullptr;
+    std::vector<Packing>& packings = packings_[{&op, constant.data()}];
+    for (const Packing& packing : packings) {
+      if (*packing.attributes == instruction.attributes &&
+          SameBits(*packing.constant, constant)) {
+        return packing.packed;
+      }
+    }
+    const std::vector<OperandInfo> operands =
+        DescribeOperands(function, instruction);
+    std::vector<Type> results;
+    for (ValueId id : instruction.results) results.push_back(function.type(id));
+    MLRT_ASSIGN_OR_RETURN(
+        executable.packed_constants.emplace_back(),
+        op.pack(RuleContext(op, instruction.attributes, operands,
+                            absl::MakeSpan(results))));
+    packings.push_back({&instruction.attributes, &constant,
+                        executable.packed_constants.back().get()});
+    return packings.back().packed;
+  }
+
+  const SymbolTable& symbols;
+  Executable& executable;
+  std::vector<Role> roles;
+
+ private:
+  struct Packing {
+    const Attributes* attributes;
+    const Value* constant;
+    const PackedConstant* packed;
+  };
+
+  std::map<Role, int> indices_;
+  absl::flat_hash_map<std::pair<const OpDef*, const void*>,
+                      std::vector<Packing>>
+      packings_;
+};
+
+class FunctionLinker {
+ public:
+  FunctionLinker(Linkage& linkage, LinkedFunction& linked)
+      : linkage_(linkage),
+        function_(*linked.source),
+        linked_(linked),
+        slots_(function_.values.size(), kNoSlot) {}
+
+  absl::Status Link(Role role) {
+    const Region& body = function_.body;
+    const auto first_invariant = body.arguments.end() - role.num_invariants;
+    for (ValueId id = 0; id < std::ssize(function_.values); ++id) {
+      if (function_.values[id].is_constant()) {
+        linked_.initial_registers[SlotOf(id)] = function_.values[id].constant;
+      }
+    }
+    std::for_each(first_invariant, body.arguments.end(),
+                  [&](ValueId id) { SlotOf(id); });
+    linked_.num_fixed_slots = linked_.initial_registers.size();
+    for (ValueId id : body.arguments) linked_.parameters.push_back(SlotOf(id));
+    if (role.num_flows > 0) PlanCollection(role.num_flows);
+
+    const std::vector<ValueId> owned(body.arguments.begin(), first_invariant);
+    const Liveness liveness(function_, body, owned);
+    MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, owned));
+    DescribeUses(body.results, liveness, End(body), linked_.results);
+    Emit({Operation::kReturn});
+    return LayOutFrame();
+  }
+
+ private:
+  // The instruction that is being linked.
+  struct Place {
+    const Instruction& instruction;
+    const Liveness& liveness;
+    int index;
+
+    bool IsLastUseOf(ValueId id) const { return liveness.LastUse(id) == index; }
+  };
+
+  static int End(const Region& region) {
+    return static_cast<int>(region.instructions.size());
+  }
+
+  Slot NewSlot(const Type& type) {
+    linked_.initial_registers.push_back(
+        type.is_scalar() ? Value::Zero(type.dtype) : Value());
+    return linked_.initial_registers.size() - 1;
+  }
+  Slot SlotOf(ValueId id) {
+    if (slots_[id] == kNoSlot) slots_[id] = NewSlot(function_.type(id));
+    return slots_[id];
+  }
+  bool HoldsScalar(Slot slot) const {
+    return linked_.initial_registers[slot].is_scalar();
+  }
+
+  int Emit(const Code& code) {
+    linked_.code.push_back(code);
+    return Here() - 1;
+  }
+  int Here() const { return static_cast<int>(linked_.code.size()); }
+  void JumpHereFrom(int jump) { linked_.code[jump].c = Here() - jump; }
+
+  void EmitDrop(ValueId id) {
+    if (!HoldsScalar(SlotOf(id)))
+      Emit({.operation = Operation::kDrop, .a = SlotOf(id)});
+  }
+  void EmitCopy(Slot to, Slot from, bool is_last_use) {
+    if (to == from) return;
+    const Operation operation = HoldsScalar(to) ? Operation::kCopyScalar
+                                : is_last_use && !HoldsScalar(from)
+                                    ? Operation::kMove
+                                    : Operation::kCopy;
+    Emit({.operation = operation, .dst = to, .a = from});
+  }
+
+  void DescribeUses(const std::vector<ValueId>& ids, const Liveness& liveness,
+                    int index, Detail& detail) {
+    absl::flat_hash_map<ValueId, int> mentions;
+    detail.operands.resize(ids.size());
+    detail.is_last_use.resize(ids.size());
+    for (int i = std::ssize(ids) - 1; i >= 0; --i) {
+      detail.operands[i] = SlotOf(ids[i]);
+      detail.is_last_use[i] =
+          liveness.LastUse(ids[i]) == index && ++mentions[ids[i]] == 1;
+    }
+    for (size_t i = 0; i < std::min<size_t>(ids.size(), 32); ++i) {
+      if (detail.is_last_use[i] && mentions[ids[i]] == 1)
+        detail.movable |= 1U << i;
+    }
+  }
+
+  Detail& AddDetail(const Place& place) {
+    Detail& detail = linked_.details.emplace_back();
+    detail.instruction = &place.instruction;
+    detail.serial_loop = serial_loop_;
+    DescribeUses(place.instruction.operands, place.liveness, place.index,
+                 detail);
+    for (ValueId id : place.instruction.results)
+      detail.results.push_back(SlotOf(id));
+    return detail;
+  }
+  uint32_t LastDetail() const { return linked_.details.size() - 1; }
+  Detail& EmitStep(const Place& place, Detail::Step step) {
+    Detail& detail = AddDetail(place);
+    detail.step = step;
+    Emit({.operation = Operation::kStep, .detail = LastDetail()});
+    return detail;
+  }
+
+  // The slot of a condition, an index or a count, as a scalar.
+  Slot Selector(const Place& place, ValueId id) {
+    if (function_.type(id).is_scalar()) return SlotOf(id);
+    const Slot scalar = NewSlot(Type::Scalar(function_.type(id).dtype));
+    AddDetail(place);
+    Emit({.operation = Operation::kToScalar,
+          .dst = scalar,
+          .a = SlotOf(id),
+          .detail = LastDetail()});
+    return scalar;
+  }
+
+  void PlanCollection(int num_flows) {
+    const auto flows = FindCollectedFlows(function_, num_flows);
+    linked_.collected_flows.resize(num_flows);
+    for (int i = 0; i < num_flows; ++i) {
+      if (!flows[i]) continue;
+      linked_.collected_flows[i] = flows[i]->update->op->list_role;
+      collected_flow_of_[flows[i]->update] = i;
+      left_out_.insert({flows[i]->await, flows[i]->set});
+    }
+  }
+
+  absl::Status LinkRegion(const Region& region, const Liveness& liveness,
+                          const std::vector<ValueId>& owned_on_entry) {
+    const auto drop_unused = [&](const std::vector<ValueId>& ids) {
+      for (ValueId id : ids) {
+        if (liveness.LastUse(id) == Liveness::kUnused) EmitDrop(id);
+      }
+    };
+    drop_unused(owned_on_entry);
+    for (int index = 0; index < End(region); ++index) {
+      const Instruction& instruction = region.instructions[index];
+      if (left_out_.contains(&instruction)) continue;
+      MLRT_RETURN_IF_ERROR(LinkInstruction({instruction, liveness, index}));
+      drop_unused(instruction.results);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status LinkInstruction(const Place& place) {
+    const Instruction& instruction = place.instruction;
+    switch (instruction.opcode) {
+      case Opcode::kOp:
+        return LinkOp(place);
+      case Opcode::kWhile:
+        return LinkWhile(place);
+      case Opcode::kIf:
+      case Opcode::kCase:
+        return LinkBranches(place);
+      case Opcode::kCall:
+        EmitStep(place, CallStep).callee = Request(instruction);
+        break;
+      case Opcode::kAsync:
+        EmitStep(place, AsyncStep).callee = Request(instruction);
+        break;
+      case Opcode::kPromise:
+        EmitStep(place, PromiseStep);
+        break;
+      case Opcode::kForward:
+        EmitStep(place, ForwardStep);
+        break;
+      case Opcode::kSet:
+        LinkSet(place);
+        break;
+      case Opcode::kAwait:
+      case Opcode::kAwaitAll:
+        LinkAwaits(place);
+        break;
+      case Opcode::kAsyncWhile:
+      case Opcode::kPmap:
+        LinkParallelLoop(place);
+        break;
+      case Opcode::kRead:
+      case Opcode::kAssign: {
+        const int variable = linkage_.symbols.VariableIndex(instruction.target);
+        EmitStep(place, VariableStep).index = variable;
+        linked_.has_effects |=
+            linkage_.executable.variable_is_assigned[variable];
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const LinkedFunction* Request(const Instruction& call, int num_invariants = 0,
+                                int num_flows = 0) {
+    return linkage_.Request({linkage_.symbols.FunctionIndex(call.target),
+                             num_invariants, num_flows});
+  }
+
+  absl::Status LinkOp(const Place& place) {
+    const Instruction& instruction = place.instruction;
+    if (const std::optional<ScalarCode> scalar =
+            AsScalarCode(function_, instruction)) {
+      LinkScalar(place, *scalar);
+      return absl::OkStatus();
+    }
+    MLRT_ASSIGN_OR_RETURN(
+        const ResultTypes types,
+        InferResultTypes(linkage_.symbols, function_, instruction));
+    if (!types.shape_error.ok()) {
+      EmitStep(place, FailStep).error = types.shape_error;
+    } else if (const auto flow = collected_flow_of_.find(&instruction);
+               flow != collected_flow_of_.end()) {
+      EmitStep(place, CollectStep).index = flow->second;
+    } else if (instruction.op->start != nullptr) {
+      EmitStep(place, OutsideCallStep);
+    } else {
+      Detail& detail = AddDetail(place);
+      MLRT_ASSIGN_OR_RETURN(detail.packed,
+                            linkage_.Pack(function_, instruction));
+      Code code = {.operation = Operation::kOp, .detail = LastDetail()};
+      const size_t num_operands = detail.operands.size();
+      if (detail.results.size() == 1 &&
+          (num_operands == 1 || num_operands == 2)) {
+        code = {num_operands == 1 ? Operation::kOp1 : Operation::kOp2,
+                static_cast<uint16_t>(detail.movable),
+                detail.results[0],
+                detail.operands.front(),
+                detail.operands.back(),
+                0,
+                LastDetail()};
+      }
+      ops_.push_back(Emit(code));
+    }
+    return absl::OkStatus();
+  }
+
+  void LinkScalar(const Place& place, const ScalarCode& scalar) {
+    Code code = {.operation = scalar.operation,
+                 .dst = SlotOf(place.instruction.results[0]),
+                 .a = SlotOf(scalar.a),
+                 .b = SlotOf(scalar.b)};
+    const Value& divisor = function_.values[scalar.b].constant;
+    if (code.operation == Operation::kModI64 && !divisor.is_none() &&
+        divisor.IntAt(0) > 1) {
+      code.operation = Operation::kModI64By;
+      code.b = linked_.divisors.size();
+      linked_.divisors.emplace_back(divisor.IntAt(0));
+    } else if (code.operation == Operation::kModI64 ||
+               code.operation == Operation::kDivI64) {
+      AddDetail(place);
+      code.detail = LastDetail();
+    }
+    Emit(code);
+  }
+
+  void LinkSet(const Place& place) {
+    const Detail& detail = AddDetail(place);
+    const bool has_value = detail.operands.size() == 2;
+    Emit({Operation::kSet, static_cast<uint16_t>(detail.movable), 0,
+          detail.operands[0],
+          has_value ? detail.operands[1] : NewSlot(Type::None())});
+  }
+
+  void LinkAwaits(const Place& place) {
+    const Detail& detail = AddDetail(place);
+    for (size_t i = 0; i < detail.operands.size(); ++i) {
+      const Slot value =
+          detail.results.empty() ? NewSlot(Type::None()) : detail.results[i];
+      Emit({Operation::kAwait, detail.is_last_use[i], value, detail.operands[i],
+            0, 0, LastDetail()});
+      if (detail.results.empty())
+        Emit({.operation = Operation::kDrop, .a = value});
+    }
+  }
+
+  void LinkParallelLoop(const Place& place) {
+    const Instruction& loop = place.instruction;
+    const bool is_pmap = loop.opcode == Opcode::kPmap;
+    const int num_carried = NumCarried(loop);
+    const Slot first = Selector(place, loop.operands[0]);
+    Detail& detail = EmitStep(place, is_pmap ? PmapStep : AsyncWhileStep);
+    detail.operands[0] = first;
+    detail.label = std::make_unique<LoopLabel>(LoopLabel::Of(loop));
+    detail.callee = Request(loop, std::ssize(loop.operands) - 1 - num_carried,
+                            is_pmap ? num_carried : 0);
+  }
+
+  absl::Status LinkBranches(const Place& place) {
+    const Instruction& instruction = place.instruction;
+    std::vector<ValueId> dying;
+    for (ValueId id : place.liveness.CapturesAt(place.index)) {
+      if (place.IsLastUseOf(id)) dying.push_back(id);
+    }
+    const Slot selector = Selector(place, instruction.operands[0]);
+    const size_t num_branches = instruction.regions.size();
+    std::vector<int> entries(num_branches, -1);
+    if (instruction.opcode == Opcode::kIf) {
+      entries[1] = Emit({.operation = Operation::kJumpUnless, .a = selector});
+    } else {
+      Emit({.operation = Operation::kSwitch,
+            .a = selector,
+            .b = static_cast<Slot>(num_branches - 1)});
+      for (int& entry : entries) entry = Emit({Operation::kJump});
+    }
+    std::vector<int> exits;
+    for (size_t branch = 0; branch < num_branches; ++branch) {
+      if (entries[branch] >= 0) JumpHereFrom(entries[branch]);
+      const Region& region = instruction.regions[branch];
+      const Liveness liveness(function_, region, dying);
+      MLRT_RETURN_IF_ERROR(LinkRegion(region, liveness, dying));
+      Detail yields;
+      DescribeUses(region.results, liveness, End(region), yields);
+      for (size_t i = 0; i < yields.operands.size(); ++i) {
+        EmitCopy(SlotOf(instruction.results[i]), yields.operands[i],
+                 yields.is_last_use[i]);
+      }
+      if (branch + 1 < num_branches) exits.push_back(Emit({Operation::kJump}));
+    }
+    for (int exit : exits) JumpHereFrom(exit);
+    return absl::OkStatus();
+  }
+
+  absl::Status LinkWhile(const Place& place) {
+    const Instruction& loop = place.instruction;
+    const Region& body = loop.regions[0];
+    const std::vector<ValueId>& captures =
+        place.liveness.CapturesAt(place.index);
+    const absl::flat_hash_set<ValueId> is_captured(captures.begin(),
+                                                   captures.end());
+    const Slot first_condition = Selector(place, loop.operands[0]);
+    Detail starts;
+    DescribeUses(loop.operands, place.liveness, place.index, starts);
+    for (size_t i = 1; i < loop.operands.size(); ++i) {
+      EmitCopy(
+          SlotOf(body.arguments[i]), starts.operands[i],
+          starts.is_last_use[i] && !is_captured.contains(loop.operands[i]));
+    }
+    const Slot counter = SlotOf(body.arguments[0]);
+    Emit({.operation = Operation::kZeroCounter, .dst = counter});
+    const int skip =
+        Emit({.operation = Operation::kJumpUnless, .a = first_condition});
+
+    linked_.serial_loops.push_back(
+        {LoopLabel::Of(loop), counter, serial_loop_});
+    const int outer_loop =
+        std::exchange(serial_loop_, std::ssize(linked_.serial_loops) - 1);
+    const Liveness liveness(function_, body, body.arguments);
+    const int top = Here();
+    std::optional<ScalarCode> test = PlanScalars(body, liveness);
+    MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
+    Code repeat = test ? Code{.operation = Operation::kRepeatIfLess,
+                              .a = SlotOf(test->a),
+                              .b = SlotOf(test->b)}
+                       : Code{.operation = Operation::kRepeatIf,
+                              .a = Selector(place, body.results[0])};
+    if (!test && std::ranges::count(body.arguments, body.results[0]) != 0) {
+      const Slot kept = NewSlot(Type::Scalar(DType::kBool));
+      EmitCopy(kept, std::exchange(repeat.a, kept), false);
+    }
+    EmitNextCarried(body, liveness);
+    repeat.flags = std::min(2 * (Here() - top + 1), 10'000);
+    repeat.dst = counter;
+    repeat.c = top - Here();
+    Emit(repeat);
+    serial_loop_ = outer_loop;
+
+    JumpHereFrom(skip);
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      const ValueId result = loop.results[i];
+      const ValueId carried = body.arguments[i + 1];
+      if (function_.type(result).is_scalar() ==
+          function_.type(carried).is_scalar()) {
+        slots_[result] = SlotOf(carried);
+      } else {
+        EmitCopy(SlotOf(result), SlotOf(carried), true);
+      }
+    }
+    for (ValueId id : captures) {
+      if (place.IsLastUseOf(id)) EmitDrop(id);
+    }
+    return absl::OkStatus();
+  }
+
+  // Lets scalar codes write the next carried values straight into place.
+  // Returns the comparison that decides the next iteration, if the back edge
+  // can do it.
+  std::optional<ScalarCode> PlanScalars(const Region& body,
+                                        const Liveness& liveness) {
+    absl::flat_hash_map<ValueId, ValueId> carried_as;
+    for (size_t i = 1; i < body.results.size(); ++i) {
+      carried_as.emplace(body.results[i], body.arguments[i]);
+    }
+    const ValueId condition = body.results[0];
+    bool condition_has_other_use = carried_as.contains(condition);
+    const Instruction* comparison = nullptr;
+    std::optional<ScalarCode> test;
+    for (int index = 0; index < End(body); ++index) {
+      const Instruction& instruction = body.instructions[index];
+      condition_has_other_use |=
+          std::ranges::count(instruction.operands, condition) != 0 ||
+          (!instruction.regions.empty() &&
+           std::ranges::count(liveness.CapturesAt(index), condition) != 0);
+      const std::optional<ScalarCode> scalar =
+          AsScalarCode(function_, instruction);
+      if (!scalar) continue;
+      const ValueId result = instruction.results[0];
+      if (result == condition)
+        std::tie(comparison, test) = std::pair(&instruction, scalar);
+      const auto carried = carried_as.find(result);
+      if (carried != carried_as.end() &&
+          function_.type(carried->second).is_scalar() &&
+          liveness.LastUse(carried->second) <= index) {
+        slots_[result] = SlotOf(carried->second);
+      }
+    }
+    // By the back edge, the carried values have been overwritten.
+    const auto is_carried = [&](ValueId id) {
+      return std::find(body.arguments.begin() + 1, body.arguments.end(), id) !=
+             body.arguments.end();
+    };
+    if (!test || test->operation != Operation::kLessI64 ||
+        condition_has_other_use || is_carried(test->a) || is_carried(test->b)) {
+      return std::nullopt;
+    }
+    left_out_.insert(comparison);
+    return test;
+  }
+
+  void EmitNextCarried(const Region& body, const Liveness& liveness) {
+    Detail yields;
+    DescribeUses(body.results, liveness, End(body), yields);
+    // A carried value that moves to another place is set aside first. One that
+    // also stays where it is must not be moved from.
+    absl::flat_hash_map<ValueId, bool> stays;
+    for (size_t i = 1; i < body.arguments.size(); ++i) {
+      stays[body.arguments[i]] = body.results[i] == body.arguments[i];
+    }
+    for (size_t i = 1; i < body.results.size(); ++i) {
+      const auto carried = stays.find(body.results[i]);
+      if (carried == stays.end() || body.results[i] == body.arguments[i])
+        continue;
+      const Slot aside = NewSlot(function_.type(body.results[i]));
+      EmitCopy(aside, std::exchange(yields.operands[i], aside),
+               std::exchange(yields.is_last_use[i], true) && !carried->second);
+    }
+    for (size_t i = 1; i < body.results.size(); ++i) {
+      EmitCopy(SlotOf(body.arguments[i]), yields.operands[i],
+               yields.is_last_use[i]);
+    }
+  }
+
+  absl::Status LayOutFrame() {
+    size_t bytes = Frame::BytesBeforeSites(linked_.initial_registers.size());
+    for (int index : ops_) {
+      Code& code = linked_.code[index];
+      code.c = static_cast<int32_t>(bytes);
+      linked_.site_offsets.push_back(bytes);
+      bytes += Site::BytesFor(linked_.details[code.detail]);
+      if (bytes > std::numeric_limits<int32_t>::max()) {
+        return Invalid("@", function_.name,
+                       " needs a frame of more than 2 GiB");
+      }
+    }
+    linked_.frame_bytes = bytes;
+    return absl::OkStatus();
+  }
+
+  Linkage& linkage_;
+  const Function& function_;
+  LinkedFunction& linked_;
+  std::vector<Slot> slots_;  // By ValueId.
+  std::vector<int> ops_;     // The codes that need a Site.
+  int serial_loop_ = -1;
+  absl::flat_hash_set<const Instruction*>
+      left_out_;  // Another code does their work.
+  absl::flat_hash_map<const Instruction*, int> collected_flow_of_;
+};
+
+}  // namespace
+
+absl::Status Link(const SymbolTable& symbols, Executable& executable) {
+  Linkage linkage(symbols, executable);
+  linkage.Request({symbols.FunctionIndex(kEntryFunction)});
+  for (size_t i = 0; i < linkage.roles.size(); ++i) {
+    MLRT_RETURN_IF_ERROR(FunctionLinker(linkage, executable.functions[i])
+                             .Link(linkage.roles[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mlrt::internal

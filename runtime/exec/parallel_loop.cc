@@ -1,0 +1,148 @@
+#include "runtime/exec/parallel_loop.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+namespace mlrt::internal {
+namespace {
+
+// With twice as many iterations as threads in flight, a thread that must wait
+// for a carried value usually finds other work.
+constexpr int64_t kAutoWindowPerThread = 2;
+// Iterations that wait outside the run need memory but no thread.
+constexpr int64_t kAutoWindowWhileWaiting = 64;
+// The rest of the fibers are kept for work that cannot go on without one.
+constexpr int kMostFibersForRecruits = FiberPool::kMaxLiveFibers / 4 * 3;
+
+}  // namespace
+
+ParallelLoop::ParallelLoop(Interpreter& starter, Frame& frame,
+                           const Detail& loop, int64_t limit)
+    : run_(starter.run),
+      body_(*loop.callee),
+      fork_(*starter.strand),
+      limit_(limit),
+      started_at_(run_.scheduler.Now()) {
+  fork_.loop = this;
+  fork_.label = loop.label.get();
+  for (size_t i = 1; i < loop.operands.size(); ++i) {
+    if (i <= loop.results.size()) {
+      carried_.push_back(frame.Take(loop, i));
+    } else {
+      invariants_.push_back(frame.Take(loop, i));
+    }
+  }
+  if (body_.has_effects) turn_ = std::move(starter.strand->turn);
+
+  const Attributes& attributes = loop.instruction->attributes;
+  max_window_ =
+      run_.window.value_or(attributes.Get(kParallelIterations, kAutoWindow));
+  is_explicit_ = max_window_ != kAutoWindow;
+  if (!is_explicit_) max_window_ = attributes.Get(kMaxAutoWindow, kNever);
+  if (!run_.may_overlap) max_window_ = 1;
+}
+
+void ParallelLoop::OnIdleThread(int64_t busy_until) {
+  if (max_window_ == 1 || !run_.scheduler.HasIdleThread()) return;
+  bool pays = is_explicit_;
+  if (!pays) {
+    absl::MutexLock lock(mutex_);
+    pays =
+        OverlapPays((busy_until - started_at_) / std::max<int64_t>(next_, 1));
+    overlap_pays_.store(pays, std::memory_order_relaxed);
+  }
+  if (pays) Recruit();
+}
+
+void ParallelLoop::OnWait() {
+  if (IsEager() || overlap_pays_.load(std::memory_order_relaxed)) Recruit();
+}
+
+void ParallelLoop::OnOutsideWait() {
+  waits_outside_.store(true, std::memory_order_relaxed);
+}
+
+void ParallelLoop::Recruit() {
+  int64_t window = max_window_;
+  if (!is_explicit_) {
+    const int64_t busy_window = kAutoWindowPerThread * run_.scheduler.threads();
+    window = std::min(window,
+                      IsEager() ? std::max(kAutoWindowWhileWaiting, busy_window)
+                                : busy_window);
+  }
+  // Under a memory limit, the window shrinks to leave room for those in flight.
+  if (window == 1 || run_.budget->used() > run_.budget->limit() / 2) return;
+  {
+    absl::MutexLock lock(mutex_);
+    if (has_recruit_ || next_ >= limit_ || num_runners_ >= window) return;
+    has_recruit_ = true;
+    ++num_runners_;
+  }
+  if (run_.scheduler.fibers().num_live() < kMostFibersForRecruits) {
+    run_.has_overlapped.store(true, std::memory_order_relaxed);
+    if (const absl::StatusOr<Frame*> frame = run_.AcquireFrame(body_);
+        frame.ok()) {
+      recruit_frame_ = *frame;
+      if (const absl::StatusOr<Fiber*> fiber = run_.job.NewFiber(*this);
+          fiber.ok()) {
+        return run_.scheduler.MakeReady(**fiber);
+      }
+      run_.ReleaseFrame(*frame);
+    }
+  }
+  absl::MutexLock lock(mutex_);
+  has_recruit_ = false;
+  --num_runners_;  // Never the last: the caller is in an unfinished iteration.
+}
+
+void ParallelLoop::RunOn(Fiber& fiber) {
+  Frame& frame = *recruit_frame_;
+  {
+    absl::MutexLock lock(mutex_);
+    has_recruit_ = false;
+  }
+  Interpreter interpreter(run_, fiber, fork_.parent);
+  BeRunner(interpreter, frame);
+}
+
+void ParallelLoop::BeRunner(Interpreter& interpreter, Frame& frame) {
+  const size_t first = body_.parameters.size() - invariants_.size();
+  for (size_t i = 0; i < invariants_.size(); ++i) {
+    frame[body_.parameters[first + i]].Borrow(invariants_[i]);
+  }
+  Strand iteration(fork_);
+  Strand* const outer = std::exchange(interpreter.strand, &iteration);
+  Serve(interpreter, frame);
+  interpreter.strand = outer;
+  interpreter.run.ReleaseFrame(&frame);
+}
+
+Cell* ParallelLoop::ClaimNext(Strand& strand) {
+  strand.iteration = next_++;
+  strand.num_forks = 0;
+  strand.not_before = fork_.not_before;
+  if (!body_.has_effects) return nullptr;
+  auto* next_turn = new Cell;
+  strand.turn = std::exchange(turn_, next_turn->AsFuture());
+  return next_turn;
+}
+
+void ParallelLoop::Link(Frame& frame, int carried, int parameter) {
+  Value& future = carried_[carried];
+  if (future.kind() != Value::Kind::kFuture) {
+    auto* first = new Cell;
+    first->Set(std::exchange(future, first->AsFuture()));
+  }
+  auto* next = new Cell;
+  frame[body_.parameters[parameter]] = std::exchange(future, next->AsFuture());
+  frame[body_.parameters[parameter + 1]] = next->AsPromise();
+}
+
+void ParallelLoop::Abort() {
+  absl::MutexLock lock(mutex_);
+  is_aborted_ = true;
+  limit_ = 0;
+}
+
+}  // namespace mlrt::internal

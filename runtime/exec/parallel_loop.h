@@ -1,0 +1,108 @@
+#ifndef MLRT_RUNTIME_EXEC_PARALLEL_LOOP_H_
+#define MLRT_RUNTIME_EXEC_PARALLEL_LOOP_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/synchronization/mutex.h"
+#include "runtime/exec/interpreter.h"
+
+namespace mlrt::internal {
+
+// What `async_while` and `pmap` share: the window, and when to use it.
+//
+// A loop's iterations are run by *runners*. Each is a fiber with a frame, which
+// claims iterations in index order until none can be claimed, so the window is
+// simply the most runners that the loop may have. A loop starts with one, on
+// the thread that reached it, and recruits others only when there is a reason.
+// It never depends on a recruit, so the earliest iteration can always run.
+class ParallelLoop : public Task {
+ public:
+  // Calls from the loop's own strands and their descendants. The first comes
+  // every few microseconds while a thread is idle; `busy_until` is when the
+  // strand's current op should end.
+  void OnIdleThread(int64_t busy_until);
+  void OnWait();
+  void OnOutsideWait();
+
+  void RunOn(Fiber& fiber) final;
+
+ protected:
+  // Takes the operands of `loop` from `frame`.
+  ParallelLoop(Interpreter& starter, Frame& frame, const Detail& loop,
+               int64_t limit);
+  ~ParallelLoop() = default;
+
+  // Claims and runs iterations until Leave(). It may not touch the loop after
+  // that, unless it was the last to leave.
+  virtual void Serve(Interpreter& interpreter, Frame& frame) = 0;
+  // Whether iterations of this cost are worth handing to another thread.
+  virtual bool OverlapPays(int64_t nanos_per_iteration) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+
+  // Runs a runner on the fiber of `interpreter`, and releases its frame.
+  void BeRunner(Interpreter& interpreter, Frame& frame);
+  // Adds a runner if there is an iteration for it and room in the window.
+  void Recruit();
+  bool WantsIdleThread() const {
+    return overlap_pays_.load(std::memory_order_relaxed) &&
+           run_.scheduler.HasIdleThread();
+  }
+  bool IsEager() const {
+    return is_explicit_ || waits_outside_.load(std::memory_order_relaxed);
+  }
+
+  // Makes `strand` the next iteration, and gives it the turn. Returns the
+  // promise of the turn after it, if the body has effects.
+  Cell* ClaimNext(Strand& strand) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives the iteration in `frame` the future and the promise of a carried
+  // value.
+  void Link(Frame& frame, int carried, int parameter)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns whether this was the last runner.
+  bool Leave() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return --num_runners_ == 0;
+  }
+  // Records that an iteration aborted, so that no more are claimed.
+  void Abort();
+
+  Run& run_;
+  const LinkedFunction& body_;
+  Fork fork_;
+  // The futures that the next iteration reads. Until the first claim, and for a
+  // collected flow, the values themselves.
+  absl::InlinedVector<Value, 4> carried_;
+  Value turn_;
+  PositionPtr not_before_;          // The latest of the iterations'.
+  Frame* recruit_frame_ = nullptr;  // While a recruit has not started.
+
+  mutable absl::Mutex mutex_;
+  int64_t next_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t limit_
+      ABSL_GUARDED_BY(mutex_);  // Iterations below it may be claimed.
+  int64_t num_runners_ ABSL_GUARDED_BY(mutex_) = 1;
+  bool is_aborted_ ABSL_GUARDED_BY(mutex_) = false;
+  bool is_explicit_ = false;
+
+ private:
+  absl::InlinedVector<Value, 6> invariants_;  // The frames borrow these.
+  int64_t max_window_ = 0;
+  const int64_t started_at_;
+  bool has_recruit_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> overlap_pays_ = false;
+  std::atomic<bool> waits_outside_ = false;
+};
+
+// Visits the parallel loops that `strand` is in, outermost first.
+template <typename Visitor>
+void ForEachLoopAround(const Strand& strand, const Visitor& visit) {
+  if (strand.fork == nullptr) return;
+  ForEachLoopAround(strand.fork->parent, visit);
+  if (strand.fork->loop != nullptr) visit(*strand.fork->loop);
+}
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_PARALLEL_LOOP_H_

@@ -1,0 +1,98 @@
+#include "runtime/exec/run.h"
+
+#include <optional>
+#include <utility>
+
+namespace mlrt::internal {
+
+Run::Run(const Executable& executable, Scheduler& scheduler, int64_t max_memory,
+         std::optional<int64_t> window)
+    : executable(executable),
+      scheduler(scheduler),
+      budget(MemoryBudget::Open(max_memory)),
+      window(window),
+      job(scheduler, budget),
+      idle_frames_(executable.functions.size()) {}
+
+Run::~Run() {
+  for (Frame* frame : idle_frames_) {
+    while (frame != nullptr)
+      std::exchange(frame, frame->caller)->Delete(budget);
+  }
+  budget->Close();
+}
+
+void Run::Fail(const Strand& strand, absl::Status error) {
+  absl::MutexLock lock(mutex_);
+  if (IsCancelledLocked(strand)) return;
+  failure_ = std::move(error);
+  failed_at_ = strand.Now();
+  EndCancelledWaits();
+}
+
+void Run::Stop(absl::Status cause) {
+  absl::MutexLock lock(mutex_);
+  stop_.Update(std::move(cause));
+  EndCancelledWaits();
+}
+
+bool Run::IsCancelled(const Strand& strand) {
+  absl::MutexLock lock(mutex_);
+  return IsCancelledLocked(strand);
+}
+
+bool Run::IsCancelledLocked(const Strand& strand) {
+  if (!failure_.ok() && strand.Now() >= failed_at_) return true;
+  // This work might have failed earlier, so no failure is known to be the
+  // first.
+  stop_took_effect_ |= !stop_.ok();
+  return !stop_.ok();
+}
+
+void Run::EndCancelledWaits() {
+  is_troubled_.store(true, std::memory_order_release);
+  for (const auto& [strand, wait] : outside_waits_) {
+    if (IsCancelledLocked(*strand)) wait->GiveUp();
+  }
+}
+
+absl::Status Run::Outcome() {
+  if (!is_troubled()) return absl::OkStatus();
+  absl::MutexLock lock(mutex_);
+  return stop_took_effect_ ? stop_ : failure_;
+}
+
+std::optional<Run::OutsideWaits::iterator> Run::BeginOutsideWait(
+    const Strand& strand, OutsideWait& wait) {
+  absl::MutexLock lock(mutex_);
+  if (IsCancelledLocked(strand)) return std::nullopt;
+  return outside_waits_.emplace(outside_waits_.end(), &strand, &wait);
+}
+
+void Run::EndOutsideWait(OutsideWaits::iterator wait) {
+  absl::MutexLock lock(mutex_);
+  outside_waits_.erase(wait);
+}
+
+void Run::KeepLatest(PositionPtr& latest, const PositionPtr& position) {
+  if (position == nullptr) return;
+  absl::MutexLock lock(mutex_);
+  if (latest == nullptr || *latest < *position) latest = position;
+}
+
+absl::StatusOr<Frame*> Run::AcquireFrame(const LinkedFunction& function) {
+  {
+    absl::MutexLock lock(frames_mutex_);
+    Frame*& idle = idle_frames_[function.index];
+    if (idle != nullptr) return std::exchange(idle, idle->caller);
+  }
+  return Frame::New(function, budget);
+}
+
+void Run::ReleaseFrame(Frame* frame) {
+  if (frame->is_aborted()) return frame->Delete(budget);
+  absl::MutexLock lock(frames_mutex_);
+  frame->caller = std::exchange(idle_frames_[frame->function.index], frame);
+}
+
+}  // namespace mlrt::internal

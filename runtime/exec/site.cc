@@ -1,0 +1,68 @@
+#include "runtime/exec/site.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <new>
+
+#include "runtime/base/status.h"
+#include "runtime/exec/frame.h"
+
+namespace mlrt::internal {
+
+RuleArguments::RuleArguments(Frame& frame, const Detail& op)
+    : instruction(*op.instruction) {
+  const Function& function = *frame.function.source;
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    const ValueInfo& declared = function.values[instruction.operands[i]];
+    const Value& value = frame[op.operands[i]];
+    OperandInfo& operand =
+        operands.emplace_back(declared.type, &value, declared.is_constant());
+    if (declared.type.is_tensor()) operand.type.shape = value.shape();
+  }
+  for (ValueId id : instruction.results) results.push_back(function.type(id));
+}
+
+RuleContext RuleArguments::context() {
+  return RuleContext(*instruction.op, instruction.attributes, operands,
+                     absl::MakeSpan(results));
+}
+
+absl::Status Site::Prepare(Frame& frame, const Detail& op) {
+  tags()[0] = kNoTag;
+  RuleArguments arguments(frame, op);
+  PrepareContext context(arguments.context(), op.packed, kernel);
+  MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
+  MLRT_RETURN_IF_ERROR(context.op().prepare(context));
+  cost = static_cast<int32_t>(std::min(EstimateCost(context), 1e9));
+  fills_results = context.fills_results();
+
+  for (int i = 0; fills_results && i < context.num_results(); ++i) {
+    const Type& type = context.result(i);
+    if (!type.is_tensor() || !type.shape.is_static()) {
+      return absl::InternalError(
+          "the op's rule left the shape of a result open");
+    }
+    const uint64_t tag = Value::TensorTag(type.dtype, type.shape);
+    new (results(NumTags(op)) + i)
+        Result{Value::IsExact(tag) ? tag : kNoTag, type.dtype, type.shape};
+  }
+
+  const Function& function = *frame.function.source;
+  bool tags_suffice = !context.read_varying_value();
+  recycles_operands = false;
+  tags()[0] = 0;
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    const Value& operand = frame[op.operands[i]];
+    tags()[i] = operand.tag();
+    tags_suffice &=
+        Value::IsExact(operand.tag()) ||
+        function.type(op.instruction->operands[i]).shape.is_static();
+    recycles_operands |=
+        op.is_last_use[i] && operand.is_counted() &&
+        (!operand.is_tensor() || operand.num_bytes() > kLargestCopiedView);
+  }
+  if (!tags_suffice) tags()[0] = kNoTag;
+  return absl::OkStatus();
+}
+
+}  // namespace mlrt::internal

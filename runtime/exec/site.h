@@ -1,0 +1,67 @@
+#ifndef MLRT_RUNTIME_EXEC_SITE_H_
+#define MLRT_RUNTIME_EXEC_SITE_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "runtime/exec/code.h"
+#include "runtime/op/kernel.h"
+
+namespace mlrt::internal {
+
+class Frame;
+
+// One op in one frame, prepared for the shapes that it last saw. In memory it
+// is followed by a tag for each operand (at least one), then by a Result for
+// each result.
+struct Site {
+  // No value has this tag, so an op that has it is prepared before its next
+  // call.
+  static constexpr uint64_t kNoTag = ~uint64_t{0};
+
+  struct Result {
+    uint64_t tag;
+    DType dtype;
+    Shape shape;
+  };
+
+  static size_t NumTags(const Detail& op) {
+    return std::max<size_t>(op.operands.size(), 1);
+  }
+  static size_t BytesFor(const Detail& op) {
+    return sizeof(Site) + NumTags(op) * sizeof(uint64_t) +
+           op.results.size() * sizeof(Result);
+  }
+
+  Site() { tags()[0] = kNoTag; }
+
+  uint64_t* tags() { return reinterpret_cast<uint64_t*>(this + 1); }
+  Result* results(size_t num_tags) {
+    return reinterpret_cast<Result*>(tags() + num_tags);
+  }
+
+  // Applies the op's shape rule to the operands in `frame`, and binds a kernel.
+  absl::Status Prepare(Frame& frame, const Detail& op);
+
+  Kernel kernel;
+  int32_t cost = 0;  // Rough nanoseconds.
+  bool fills_results = false;
+  bool recycles_operands = false;  // Some that die here are too large to keep.
+};
+
+// An op's operands as they are in a frame, and its results, for its rules.
+struct RuleArguments {
+  RuleArguments(Frame& frame, const Detail& op);
+  RuleContext context();
+
+  const Instruction& instruction;
+  absl::InlinedVector<OperandInfo, 6> operands;
+  absl::InlinedVector<Type, 4> results;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_SITE_H_

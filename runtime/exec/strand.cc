@@ -1,0 +1,90 @@
+#include "runtime/exec/strand.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/exec/frame.h"
+
+namespace mlrt::internal {
+namespace {
+
+Trail SerialLoopsOf(const Strand& strand) {
+  Trail trail;
+  for (Frame* frame = strand.frame; frame != nullptr; frame = frame->caller) {
+    for (int index = frame->at == nullptr ? -1 : frame->at->serial_loop;
+         index >= 0;) {
+      const SerialLoop& loop = frame->function.serial_loops[index];
+      trail.push_back({&loop.label, static_cast<int64_t>(
+                                        (*frame)[loop.counter].scalar_bits())});
+      index = loop.outer;
+    }
+  }
+  std::reverse(trail.begin(), trail.end());
+  return trail;
+}
+
+Trail WholeTrail(const Strand& last) {
+  Trail trail = SerialLoopsOf(last);
+  for (const Strand* strand = &last; strand->fork != nullptr;
+       strand = &strand->fork->parent) {
+    const Fork& fork = *strand->fork;
+    if (fork.label != nullptr)
+      trail.insert(trail.begin(), {fork.label, strand->iteration});
+    trail.insert(trail.begin(), fork.trail.begin(), fork.trail.end());
+  }
+  return trail;
+}
+
+}  // namespace
+
+Fork::Fork(Strand& parent)
+    : parent(parent),
+      ordinal(parent.num_forks++),
+      depth(parent.depth + 1),
+      trail(SerialLoopsOf(parent)),
+      not_before(parent.not_before) {}
+
+SerialTime Strand::Now() const {
+  // A strand's own code stands at the even numbers, between its forks.
+  Position place = {2 * num_forks};
+  for (const Strand* strand = this; strand->fork != nullptr;
+       strand = &strand->fork->parent) {
+    place.push_back(strand->iteration);
+    place.push_back(2 * strand->fork->ordinal + 1);
+  }
+  std::reverse(place.begin(), place.end());
+  return {not_before != nullptr ? std::max(*not_before, place) : place, place};
+}
+
+void Strand::FollowOn(const PositionPtr& position) {
+  if (position != nullptr &&
+      (not_before == nullptr || *not_before < *position)) {
+    not_before = position;
+  }
+}
+
+std::string Strand::DescribePlace() const {
+  std::string text;
+  if (frame != nullptr)
+    text = absl::StrCat("in @", frame->function.source->name);
+  const Trail trail = WholeTrail(*this);
+  for (size_t i = 0; i < trail.size();) {
+    const LoopLabel& loop = *trail[i].loop;
+    uint64_t iteration = 0;
+    do {
+      iteration +=
+          static_cast<uint64_t>(trail[i].iteration) * trail[i].loop->step;
+    } while (++i < trail.size() && trail[i].loop->is_within_step);
+    absl::StrAppend(&text, text.empty() ? "" : ", ", "iteration ", iteration);
+    if (!loop.name.empty()) absl::StrAppend(&text, " of '", loop.name, "'");
+  }
+  if (frame != nullptr && frame->at != nullptr &&
+      !frame->at->instruction->location.empty()) {
+    absl::StrAppend(&text, ", at ", frame->at->instruction->location);
+  }
+  return text;
+}
+
+}  // namespace mlrt::internal

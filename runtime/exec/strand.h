@@ -1,0 +1,88 @@
+// A *strand* is one line of control in the program's own terms: the entry
+// function, a function that `async` started, or one iteration of a parallel
+// loop. Strands form a tree, and a strand outlives its children. Which fiber or
+// thread runs one is not part of the program's meaning; its place in the tree
+// is.
+
+#ifndef MLRT_RUNTIME_EXEC_STRAND_H_
+#define MLRT_RUNTIME_EXEC_STRAND_H_
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "runtime/exec/code.h"
+#include "runtime/fiber/event.h"
+#include "runtime/fiber/future.h"
+
+namespace mlrt::internal {
+
+class ParallelLoop;
+struct Collector;
+struct Strand;
+
+// When the serial run gets to some point. That is the point's own place in
+// program order, unless it has waited for later work: then it comes right after
+// that work, and its own place breaks ties.
+struct SerialTime {
+  Position not_before;
+  Position place;
+  auto operator<=>(const SerialTime&) const = default;
+};
+
+// The iterations that a strand is in, outermost first.
+struct TrailEntry {
+  const LoopLabel* loop;
+  int64_t iteration;
+};
+using Trail = absl::InlinedVector<TrailEntry, 2>;
+
+// The point where a strand started a child, or a loop of children.
+struct Fork {
+  explicit Fork(Strand& parent);
+
+  Strand& parent;
+  const int64_t ordinal;  // Among the parent's forks.
+  const int depth;
+  const Trail trail;  // The parent's serial loops at that point.
+  const PositionPtr not_before;
+  ParallelLoop* loop = nullptr;
+  const LoopLabel* label = nullptr;
+};
+
+struct Strand {
+  Strand() = default;
+  explicit Strand(const Fork& fork)
+      : fork(&fork), depth(fork.depth), not_before(fork.not_before) {}
+
+  SerialTime Now() const;
+  // Says that the strand's work from here on depends on work at `position`.
+  void FollowOn(const PositionPtr& position);
+  // "in @FUNCTION, iteration 3 of 'outer', iteration 0 of 'inner', at
+  // LOCATION".
+  std::string DescribePlace() const;
+
+  const Fork* const fork = nullptr;
+  int64_t iteration = 0;
+  int64_t num_forks = 0;
+  int depth = 0;  // Of calls and forks.
+  Frame* frame = nullptr;
+  PositionPtr not_before;
+
+  // A future that is ready once all earlier effects have happened, or none if
+  // they have. Each child with effects takes it over, and hands on a new one.
+  Value turn;
+
+  // Counts the unfinished children, and one for the strand itself.
+  std::atomic<int> unfinished = 1;
+  bool has_children = false;
+  Event children_finished;
+  PositionPtr children_not_before;
+
+  Collector* collectors = nullptr;  // In a pmap, one for each flow.
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_STRAND_H_

@@ -1,0 +1,371 @@
+// There are as many *seats* as threads, and only a seated thread runs fibers.
+//
+// - A caller takes a seat if one is free and works on its own job alone, so it
+//   never depends on a worker waking. Without a seat, it sleeps.
+// - A worker is a oneTBB task that takes a seat and serves the jobs in turn.
+// - Jobs with ready fibers wait in a FIFO queue. oneTBB's own queues are LIFO,
+//   which would starve a short run behind endless ones.
+// - A seated thread with nothing to do spins briefly on its seat's mailbox, as
+//   waking it would cost more than the gaps between a loop's hand-overs.
+
+#include "runtime/fiber/arena_scheduler.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "boost/intrusive/list.hpp"
+#include "tbb/task_arena.h"
+
+namespace mlrt::internal {
+namespace {
+
+// A poll costs about 40 ns, so this keeps it under half a percent.
+constexpr int32_t kPollNanos = 10'000;
+// How long a fiber keeps its thread while another is waiting for one.
+constexpr int64_t kSliceNanos = 1'000'000;
+// About what it costs to wake a sleeping thread.
+constexpr int64_t kSpinNanos = 60'000;
+// After this a spinner yields its core, in case there are more threads than
+// cores.
+constexpr int64_t kBusySpinNanos = 15'000;
+
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+class ArenaScheduler final
+    : public Scheduler,
+      public std::enable_shared_from_this<ArenaScheduler> {
+ public:
+  explicit ArenaScheduler(int threads)
+      : seats_(threads),
+        arena_(threads, /*reserved_slots=*/1),
+        spare_threads_(threads) {
+    for (int seat = threads - 1; seat >= 0; --seat) free_seats_.push_back(seat);
+    spinners_.reserve(threads);
+  }
+
+  int threads() const override { return static_cast<int>(seats_.size()); }
+  int64_t Now() override {
+    return std::chrono::nanoseconds(
+               std::chrono::steady_clock::now().time_since_epoch())
+        .count();
+  }
+  int32_t PollInterval() override { return kPollNanos; }
+  bool HasIdleThread() override {
+    return spare_threads_.load(std::memory_order_relaxed) > 0;
+  }
+  bool ShouldYield(int64_t nanos) override {
+    return nanos >= kSliceNanos && HasReadyFibers();
+  }
+
+  void Drive(Job& job, Fiber* first) override {
+    Job::Schedule& schedule = job.schedule;
+    Lock();
+    if (queue_.empty() && !free_seats_.empty())
+      schedule.caller_seat = TakeSeat(&job);
+    if (first != nullptr) Push(*first);
+    if (schedule.caller_seat < 0) Dispatch();
+    int64_t seat_wanted_since = kNever;
+    bool yielded = false;
+    bool has_spun = false;
+    while (!IsQuiet(job)) {
+      if (job.next_timer() != kNever && job.next_timer() <= Now()) {
+        Unlock();
+        job.FireTimers(Now());
+        Lock();
+        continue;
+      }
+      if (schedule.caller_seat < 0) {
+        Sleep(job);
+        seat_wanted_since = kNever;
+        yielded = has_spun = false;
+        continue;
+      }
+      const bool other_job_waits = !queue_.empty() && &queue_.front() != &job;
+      if (other_job_waits)
+        seat_wanted_since = std::min(seat_wanted_since, Now());
+      const bool slice_is_over =
+          other_job_waits &&
+          (yielded || Now() - seat_wanted_since >= kSliceNanos);
+      if (!schedule.ready.empty() && !slice_is_over) {
+        yielded = RunNextFiberOf(job);
+        has_spun = false;
+      } else if (queue_.empty() && !has_spun) {
+        has_spun = !Spin(schedule.caller_seat, job.next_timer());
+      } else {
+        LeaveSeat(std::exchange(schedule.caller_seat, -1));
+      }
+    }
+    if (schedule.caller_seat >= 0)
+      LeaveSeat(std::exchange(schedule.caller_seat, -1));
+    Unlock();
+  }
+
+  void MakeReady(Fiber& fiber) override {
+    Lock();
+    Push(fiber);
+    Dispatch();
+    Unlock();
+  }
+
+  void OnEarlierTimer(Job& job) override {
+    Lock();
+    WakeCaller(job);
+    Unlock();
+  }
+
+  void Offer(Job& job, Tiles& tiles) override {
+    Lock();
+    int64_t wanted = tiles.unclaimed() - 1 -
+                     tiles.num_helpers.load(std::memory_order_relaxed);
+    for (; wanted > 0; --wanted) {
+      const int seat = FindSpinner(job);
+      if (seat < 0) break;
+      tiles.num_helpers.fetch_add(1, std::memory_order_relaxed);
+      Deliver(seat, &tiles);
+    }
+    // These come too late for a short kernel, but are there for its next call.
+    RequestWorkers(std::min<int64_t>(wanted, threads()));
+    Unlock();
+  }
+
+  void Withdraw(Tiles& tiles) override {
+    const auto has_helpers = [&] {
+      return tiles.num_helpers.load(std::memory_order_acquire) > 0;
+    };
+    if (!has_helpers()) return;
+    // A thread that has lost its core has not looked at its mailbox.
+    for (Seat& seat : seats_) {
+      void* expected = &tiles;
+      if (seat.mailbox.load(std::memory_order_relaxed) == expected &&
+          seat.mailbox.compare_exchange_strong(expected, kLookAgain)) {
+        tiles.num_helpers.fetch_sub(1, std::memory_order_relaxed);
+      }
+    }
+    for (int spins = 0; has_helpers(); ++spins) {
+      spins < 1000 ? Pause() : std::this_thread::yield();
+    }
+  }
+
+ private:
+  struct alignas(kAlignment) Seat {
+    std::atomic<void*> mailbox = nullptr;  // Null, kLookAgain or a Tiles.
+    Job* caller_of = nullptr;              // Null for a worker.
+  };
+  using JobQueue = boost::intrusive::list<
+      Job, boost::intrusive::member_hook<
+               Job, boost::intrusive::list_member_hook<>, &Job::in_queue>>;
+
+  static inline char look_again_ = 0;
+  static constexpr void* kLookAgain = &look_again_;
+
+  void Lock() { mutex_.lock(); }
+  // Publishes the counts that fibers read without the lock, and starts the
+  // workers that were asked for, which may take a system call.
+  void Unlock() {
+    Publish();
+    const int workers = std::exchange(workers_to_start_, 0);
+    mutex_.unlock();
+    for (int i = 0; i < workers; ++i) {
+      arena_.enqueue([weak = weak_from_this()] {
+        if (const std::shared_ptr<ArenaScheduler> self = weak.lock())
+          self->Work();
+      });
+    }
+  }
+  void Publish() {
+    const auto update = [](std::atomic<int>& published, int value) {
+      if (published.load(std::memory_order_relaxed) != value) {
+        published.store(value, std::memory_order_relaxed);
+      }
+    };
+    update(published_ready_, num_ready_);
+    update(
+        spare_threads_,
+        static_cast<int>(free_seats_.size() + spinners_.size()) - num_ready_);
+  }
+  bool HasReadyFibers() const {
+    return published_ready_.load(std::memory_order_relaxed) > 0;
+  }
+
+  void Work() {
+    Lock();
+    --workers_on_their_way_;
+    if (!free_seats_.empty()) {
+      const int seat = TakeSeat(nullptr);
+      while (!queue_.empty() || Spin(seat, kNever) || !queue_.empty()) {
+        if (!queue_.empty()) RunNextFiberOf(queue_.front());
+      }
+      LeaveSeat(seat);
+    }
+    Unlock();
+  }
+
+  // All that follows needs the lock. Some of it lets go for a while.
+
+  static bool IsQuiet(const Job& job) {
+    return job.schedule.num_running == 0 && job.schedule.ready.empty() &&
+           job.num_waiting_outside.load(std::memory_order_relaxed) == 0;
+  }
+
+  int TakeSeat(Job* caller_of) {
+    const int seat = free_seats_.back();
+    free_seats_.pop_back();
+    seats_[seat].caller_of = caller_of;
+    return seat;
+  }
+
+  void LeaveSeat(int seat) {
+    free_seats_.push_back(seat);
+    Dispatch();
+  }
+
+  void Push(Fiber& fiber) {
+    Job& job = fiber.job();
+    if (job.schedule.ready.empty()) queue_.push_back(job);
+    job.schedule.ready.push_back(fiber);
+    ++num_ready_;
+  }
+
+  // Finds a thread for the job at the head of the queue. Each thread that takes
+  // a fiber does this again for those that remain.
+  void Dispatch() {
+    if (queue_.empty()) return;
+    Job& head = queue_.front();
+    if (const int seat = FindSpinner(head); seat >= 0)
+      return Deliver(seat, kLookAgain);
+    if (!free_seats_.empty()) {
+      // A sleeping caller is sure to wake, and a worker is not.
+      for (Job& job : queue_) {
+        if (job.schedule.caller_seat >= 0) continue;
+        job.schedule.caller_seat = TakeSeat(&job);
+        return job.schedule.wake_caller.Signal();
+      }
+      // Otherwise the job's own caller is about to take the fiber.
+      if (head.schedule.num_running > 0) RequestWorkers(1);
+      return;
+    }
+    // An idle caller of another job will give up its seat.
+    if (!spinners_.empty()) Deliver(spinners_.back(), kLookAgain);
+  }
+
+  void RequestWorkers(int64_t wanted) {
+    const int64_t useful = std::min<int64_t>(wanted, std::ssize(free_seats_));
+    for (; workers_on_their_way_ < useful; ++workers_on_their_way_)
+      ++workers_to_start_;
+  }
+
+  int FindSpinner(const Job& job) const {
+    for (int seat : spinners_) {
+      if (seats_[seat].caller_of == nullptr || seats_[seat].caller_of == &job)
+        return seat;
+    }
+    return -1;
+  }
+
+  void Deliver(int seat, void* message) {
+    std::erase(spinners_, seat);
+    seats_[seat].mailbox.store(message, std::memory_order_release);
+  }
+
+  void WakeCaller(Job& job) {
+    const int seat = job.schedule.caller_seat;
+    if (seat < 0) {
+      job.schedule.wake_caller.Signal();
+    } else if (std::ranges::count(spinners_, seat) != 0) {
+      Deliver(seat, kLookAgain);
+    }
+  }
+
+  // Returns whether the fiber yielded.
+  bool RunNextFiberOf(Job& job) {
+    Job::Schedule& schedule = job.schedule;
+    Fiber& fiber = schedule.ready.front();
+    schedule.ready.pop_front();
+    --num_ready_;
+    queue_.erase(queue_.iterator_to(job));
+    if (!schedule.ready.empty()) queue_.push_back(job);
+    ++schedule.num_running;
+    Dispatch();
+    Unlock();
+    const bool yielded = Fiber::Resume(fiber);
+    Lock();
+    --schedule.num_running;
+    if (IsQuiet(job)) WakeCaller(job);
+    return yielded;
+  }
+
+  // Waits for a message, and serves it if it is tiles. Returns false if none
+  // came in time.
+  bool Spin(int seat, int64_t give_up_at) {
+    std::atomic<void*>& mailbox = seats_[seat].mailbox;
+    spinners_.push_back(seat);
+    Unlock();
+    const int64_t start = Now();
+    give_up_at = std::min(give_up_at, start + kSpinNanos);
+    for (int64_t now = start; now < give_up_at; now = Now()) {
+      if (mailbox.load(std::memory_order_relaxed) != nullptr) break;
+      now - start < kBusySpinNanos ? Pause() : std::this_thread::yield();
+    }
+    void* message = mailbox.exchange(nullptr, std::memory_order_acquire);
+    if (message == nullptr) {
+      Lock();
+      if (std::erase(spinners_, seat) != 0) return false;
+      message = mailbox.exchange(nullptr, std::memory_order_acquire);
+      Unlock();
+    }
+    if (message != kLookAgain) {
+      auto* tiles = static_cast<Tiles*>(message);
+      while (tiles->RunAsHelper() && !HasReadyFibers()) {
+      }
+      tiles->num_helpers.fetch_sub(1, std::memory_order_release);
+    }
+    Lock();
+    return true;
+  }
+
+  void Sleep(Job& job) {
+    if (workers_to_start_ > 0) {  // They must not wait for this thread to wake.
+      Unlock();
+      return Lock();
+    }
+    Publish();
+    const int64_t until = job.next_timer();
+    job.schedule.wake_caller.WaitWithTimeout(
+        &mutex_, until == kNever ? absl::InfiniteDuration()
+                                 : absl::Nanoseconds(until - Now()));
+  }
+
+  std::vector<Seat> seats_;
+  tbb::task_arena arena_;  // It starts no thread before its first task.
+
+  alignas(kAlignment) absl::Mutex mutex_;
+  JobQueue queue_;  // The jobs that have ready fibers.
+  std::vector<int> free_seats_;
+  std::vector<int> spinners_;
+  int num_ready_ = 0;
+  int workers_on_their_way_ = 0;
+  int workers_to_start_ = 0;
+
+  alignas(kAlignment) std::atomic<int> published_ready_ = 0;
+  std::atomic<int> spare_threads_;
+};
+
+}  // namespace
+
+std::shared_ptr<Scheduler> NewArenaScheduler(int threads) {
+  return std::make_shared<ArenaScheduler>(threads);
+}
+
+}  // namespace mlrt::internal

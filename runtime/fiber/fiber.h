@@ -1,0 +1,123 @@
+#ifndef MLRT_RUNTIME_FIBER_FIBER_H_
+#define MLRT_RUNTIME_FIBER_FIBER_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
+#include "boost/intrusive/list_hook.hpp"
+#include "runtime/fiber/event.h"
+
+namespace boost::fibers {
+class context;
+}  // namespace boost::fibers
+
+namespace mlrt::internal {
+
+class Fiber;
+class Job;
+
+// What a fiber runs.
+class Task {
+ public:
+  virtual void RunOn(Fiber& fiber) = 0;
+
+ protected:
+  ~Task() = default;
+};
+
+// A Boost.Fiber context on a guarded stack, which runs one task after another.
+//
+// A fiber belongs to no thread: it may wake on another than the one it slept
+// on. So code on a fiber must not hold a lock or the address of a thread-local
+// across a call that suspends.
+class Fiber : private Waiter {
+ public:
+  static constexpr size_t kStackBytes = size_t{512} << 10;
+  // What a stack is charged to a run. The rest is address space, which only
+  // deep calls touch.
+  static constexpr size_t kChargedStackBytes = size_t{64} << 10;
+
+  // Returns null if the system has no room for the stack.
+  static Fiber* New();
+  void Delete();
+
+  Job& job() const { return *job_; }
+
+  // ---- For the task that runs on this fiber. ----
+
+  // Suspends until `event` is set, or Interrupt() is called.
+  void Wait(Event& event);
+  // Goes to the back of the queue.
+  void Yield();
+  // Runs `child` at once on this thread. This fiber is then its *starter*, and
+  // goes on as soon as the child waits, ends or releases it.
+  void RunInline(Fiber& child);
+  // Lets other threads take this fiber's starter, and that one's, and so on.
+  // Returns whether there was one.
+  bool ReleaseStarters();
+
+  // Ends the Wait() of this fiber. Nothing else of its job may be running.
+  void Interrupt();
+
+  // ---- For schedulers. ----
+
+  // Runs `first`, and whatever takes over from it inline, until none of them
+  // can go on. Must be called on a thread's own stack. Returns whether it ended
+  // with a Yield().
+  static bool Resume(Fiber& first);
+
+  boost::intrusive::list_member_hook<> in_job;
+  boost::intrusive::list_member_hook<> in_ready_queue;
+  void* owner = nullptr;  // For the task's own use.
+
+ private:
+  friend class Job;
+  enum class Request { kWait, kYield, kRunInline, kFinish };
+
+  explicit Fiber(void* stack);
+
+  [[noreturn]] void RunTasks();
+  void Suspend(Request request);
+
+  void* const stack_;
+  boost::fibers::context* context_ = nullptr;
+  boost::fibers::context* host_ = nullptr;  // The thread that resumed it.
+  Job* job_ = nullptr;
+  Task* task_ = nullptr;
+  Fiber* starter_ = nullptr;
+  // Requests are served once the fiber has left its stack, so that no other
+  // thread can resume a stack that is still in use.
+  Request request_ = Request::kFinish;
+  Event* event_ = nullptr;
+  Fiber* child_ = nullptr;
+};
+
+// Idle fibers. Making one takes two system calls, and reusing one takes none.
+// Thread-safe.
+class FiberPool {
+ public:
+  // Each stack is two mappings, and Linux allows a process 65,530 by default.
+  static constexpr int kMaxLiveFibers = 16384;
+
+  FiberPool() = default;
+  FiberPool(const FiberPool&) = delete;
+  FiberPool& operator=(const FiberPool&) = delete;
+  ~FiberPool();
+
+  Fiber* Acquire();  // Null if there is no room for another.
+  void Release(Fiber* fiber);
+  int num_live() const;
+
+ private:
+  static constexpr size_t kMaxIdleFibers = 256;
+
+  mutable absl::Mutex mutex_;
+  std::vector<Fiber*> idle_ ABSL_GUARDED_BY(mutex_);
+  int num_live_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_FIBER_H_

@@ -1,0 +1,48 @@
+#ifndef MLRT_RUNTIME_FIBER_FUTURE_H_
+#define MLRT_RUNTIME_FIBER_FUTURE_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/fiber/event.h"
+#include "runtime/fiber/pooled.h"
+#include "runtime/value/value.h"
+
+namespace mlrt::internal {
+
+// A place in the serial run. Earlier places compare less.
+using Position = std::vector<int64_t>;
+using PositionPtr = std::shared_ptr<const Position>;
+
+// What a promise and its futures share.
+//
+// Only futures count as references. The promise lets go of the cell in the very
+// step that sets it, so the last future to read a value always owns it, and can
+// update it in place.
+struct Cell : HeapObject, Pooled {
+  // Whoever makes a cell has its promise, and its one reference.
+  Cell() : HeapObject(&Release) {}
+
+  static Cell* Of(const Value& future_or_promise) {
+    return static_cast<Cell*>(future_or_promise.object());
+  }
+  Value AsFuture() { return Value::Adopt(Value::Kind::kFuture, this); }
+  Value AsPromise() { return Value::Adopt(Value::Kind::kPromise, this); }
+
+  // Each of these consumes the promise.
+  void Set(Value payload);
+  void Poison();
+
+  Event ready;
+  Value value;
+  bool is_poisoned = false;  // Its promise's holder failed or was cancelled.
+  PositionPtr set_at;        // Only in programs that wait for later work.
+
+ private:
+  static void Release(HeapObject* object);
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_FUTURE_H_

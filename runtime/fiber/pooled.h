@@ -1,0 +1,28 @@
+#ifndef MLRT_RUNTIME_FIBER_POOLED_H_
+#define MLRT_RUNTIME_FIBER_POOLED_H_
+
+#include <cstddef>
+#include <new>
+
+#include "runtime/value/memory.h"
+
+namespace mlrt::internal {
+
+// A base for the small objects that fibers make and free all the time. `new`
+// takes them from the thread's cache of blocks. They are not charged to a run,
+// as the frames and stacks that hold them are.
+struct Pooled {
+  static void* operator new(size_t bytes) {
+    void* block = AllocateBlock(bytes, nullptr);
+    return block != nullptr
+               ? block
+               : ::operator new(BlockSize(bytes), std::align_val_t{kAlignment});
+  }
+  static void operator delete(void* block, size_t bytes) {
+    FreeBlock(block, bytes, nullptr);
+  }
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_POOLED_H_

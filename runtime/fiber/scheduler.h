@@ -1,0 +1,50 @@
+#ifndef MLRT_RUNTIME_FIBER_SCHEDULER_H_
+#define MLRT_RUNTIME_FIBER_SCHEDULER_H_
+
+#include <cstdint>
+
+#include "runtime/fiber/fiber.h"
+#include "runtime/fiber/job.h"
+#include "runtime/fiber/tiles.h"
+
+namespace mlrt::internal {
+
+// Decides which fiber runs when, and tells the time. Nothing that it decides
+// may change what a program computes, which tests check by swapping in a
+// seeded one.
+class Scheduler {
+ public:
+  virtual ~Scheduler() = default;
+
+  FiberPool& fibers() { return fibers_; }
+  virtual int threads() const = 0;
+  virtual int64_t Now() = 0;
+
+  // Works on `job`, starting with `first` if that is not null, until none of
+  // its fibers is running, ready or waiting for something outside.
+  virtual void Drive(Job& job, Fiber* first) = 0;
+  // Any thread may call these two.
+  virtual void MakeReady(Fiber& fiber) = 0;
+  virtual void OnEarlierTimer(Job& job) = 0;
+
+  // The rest is for running fibers.
+
+  // How many nanoseconds of estimated work a fiber does between looks at the
+  // clock, the stop flag and the two questions below.
+  virtual int32_t PollInterval() = 0;
+  virtual bool HasIdleThread() = 0;
+  // Whether a fiber that has had its thread for `nanos` should give it up.
+  virtual bool ShouldYield(int64_t nanos) = 0;
+
+  // Offers `tiles` to idle threads. Withdraw() must follow; it returns once no
+  // helper is left.
+  virtual void Offer(Job& job, Tiles& tiles) = 0;
+  virtual void Withdraw(Tiles& tiles) = 0;
+
+ private:
+  FiberPool fibers_;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_SCHEDULER_H_

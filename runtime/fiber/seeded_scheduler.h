@@ -1,0 +1,46 @@
+#ifndef MLRT_RUNTIME_FIBER_SEEDED_SCHEDULER_H_
+#define MLRT_RUNTIME_FIBER_SEEDED_SCHEDULER_H_
+
+#include <cstdint>
+#include <random>
+
+#include "runtime/fiber/scheduler.h"
+
+namespace mlrt::internal {
+
+// A scheduler for tests. It runs one fiber at a time on the calling thread, and
+// draws every choice from a seed, so a failing schedule can be replayed. It
+// pretends to have several threads, and switches fibers between most ops.
+//
+// Its clock is fake: it moves a microsecond when it is read, and jumps to the
+// next timer when every fiber waits.
+class SeededScheduler final : public Scheduler {
+ public:
+  explicit SeededScheduler(uint64_t seed);
+
+  int threads() const override { return threads_; }
+  int64_t Now() override { return now_ += 1000; }
+  void Drive(Job& job, Fiber* first) override;
+  void MakeReady(Fiber& fiber) override;
+  void OnEarlierTimer(Job&) override {}
+  int32_t PollInterval() override {
+    return static_cast<int32_t>(Below(longest_poll_interval_));
+  }
+  bool HasIdleThread() override { return threads_ > 1 && Below(4) != 0; }
+  bool ShouldYield(int64_t) override { return Below(2) == 0; }
+  void Offer(Job& job, Tiles& tiles) override;
+  void Withdraw(Tiles&) override {}
+
+ private:
+  // The engine's output is the same everywhere; a distribution's is not.
+  uint64_t Below(uint64_t bound) { return random_() % bound; }
+
+  std::mt19937_64 random_;
+  const int threads_;
+  const uint64_t longest_poll_interval_;
+  int64_t now_ = 0;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_SEEDED_SCHEDULER_H_
