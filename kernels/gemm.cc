@@ -224,9 +224,11 @@ absl::Status ProductTiling::ForEachTile(
          --left) {
       run({matrix, row, std::min(tile_rows_, rows_ - row), column,
            std::min(tile_columns_, columns_ - column)});
-      if ((column += tile_columns_) < columns_) continue;
+      column += tile_columns_;
+      if (column < columns_) continue;
       column = 0;
-      if ((row += tile_rows_) < rows_) continue;
+      row += tile_rows_;
+      if (row < rows_) continue;
       row = 0;
       ++matrix;
     }

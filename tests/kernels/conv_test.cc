@@ -95,7 +95,7 @@ void ForEachTap(const Geometry& g,
     int64_t element = 0;
     int64_t stride = 1;
     bool is_inside = true;
-    for (size_t axis = windows.size(); axis-- > 0;) {
+    for (int64_t axis = std::ssize(windows) - 1; axis >= 0; --axis) {
       const int64_t at = window % windows[axis] * g.strides[axis] +
                          tap % g.sizes[axis] * g.dilations[axis] - g.pads[axis];
       is_inside &= at >= 0 && at < g.elements[axis];
