@@ -60,7 +60,9 @@ std::string FormatHalf(DType dtype, uint16_t bits) {
                            : std::bit_cast<float>(uint32_t{bits} << 16);
   for (int digits = 1;; ++digits) {
     double rounded = 0;
-    FromChars(ToChars(number, std::chars_format::general, digits), rounded);
+    const std::string text =
+        ToChars(number, std::chars_format::general, digits);
+    std::from_chars(text.data(), text.data() + text.size(), rounded);
     if (RoundToHalf(dtype, rounded) == bits) return ToChars(rounded);
   }
 }

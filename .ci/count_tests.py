@@ -1,0 +1,41 @@
+"""Prints "N passed, M failed" for the build events of one `bazel test`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlparse
+from xml.etree import ElementTree
+
+
+def passed_cases(result: dict[str, Any]) -> Iterator[bool]:
+    """Whether each case in a test's XML report passed, skipped ones aside."""
+    for output in result.get("testActionOutput", []):
+        if output["name"] == "test.xml":
+            report = ElementTree.parse(unquote(urlparse(output["uri"]).path))
+            for case in report.iter("testcase"):
+                tags = {child.tag for child in case}
+                if "skipped" not in tags and case.get("status") != "notrun":
+                    yield not tags & {"failure", "error"}
+
+
+def main(events_path: str) -> int:
+    outcomes: list[bool] = []
+    for line in Path(events_path).read_text().splitlines():
+        event = json.loads(line)
+        if result := event.get("testResult"):
+            cases = list(passed_cases(result))
+            # A binary can fail after all its cases have passed.
+            if result.get("status") != "PASSED" and all(cases):
+                cases.append(False)
+            outcomes += cases
+        elif "targetCompleted" in event["id"]:
+            if not event.get("completed", {}).get("success"):
+                outcomes.append(False)
+    print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
+    return 0 if outcomes and all(outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
