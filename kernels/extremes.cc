@@ -1,0 +1,224 @@
+// Ops that find where the greatest or least elements are.
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "kernels/elementwise.h"
+#include "kernels/lines.h"
+#include "kernels/move_rules.h"
+#include "kernels/scalar_math.h"
+#include "runtime/base/status.h"
+#include "runtime/op/op_registry.h"
+
+namespace mlrt::internal {
+namespace {
+
+using simd::LineOp;
+
+template <typename T, bool kGreatest, bool kLast>
+void PlainArgExtreme(const void* x, void* out, const simd::Lines& lines) {
+  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+    for (int64_t column = 0; column < lines.width; ++column) {
+      const T* line = static_cast<const T*>(x) +
+                      outer * lines.length * lines.inner + column;
+      int64_t winner = kLast ? lines.length - 1 : 0;
+      T best = line[winner * lines.inner];
+      for (int64_t n = 1; n < lines.length && !scalar::IsNan(best); ++n) {
+        const int64_t i = kLast ? lines.length - 1 - n : n;
+        const T next = line[i * lines.inner];
+        if (kGreatest ? next <= best : next >= best) continue;
+        best = next;
+        winner = i;
+      }
+      static_cast<int64_t*>(out)[outer * lines.inner + column] = winner;
+    }
+  }
+}
+
+absl::Status ArgExtremeTypes(RuleContext& context) {
+  context.result() = Type::TensorOf(DType::kI64);
+  return ExpectDomain(context, 0, Domain::kNumbersOrBool);
+}
+
+absl::Status ArgExtremeShapes(RuleContext& context) {
+  const Shape& x = context.shape(0);
+  if (!x.has_rank()) return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, x.rank()));
+  if (x[axis] == 0) {
+    return Invalid("axis ", axis, " of shape ", x, " has no element to choose");
+  }
+  Shape& result = context.result().shape = x.WithoutAxis(axis);
+  if (context.Int("keep_dims") != 0) result = result.WithAxis(axis, 1);
+  return absl::OkStatus();
+}
+
+template <bool kGreatest>
+absl::Status PrepareArgExtreme(PrepareContext& context) {
+  const Shape& x = context.shape(0);
+  if (x.num_elements() == 0) return BindNothing(context);
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, x.rank()));
+  const DType dtype =
+      context.dtype(0) == DType::kBool ? DType::kU8 : context.dtype(0);
+  const bool last = context.Int("last") != 0;
+  LinePass pass = {.lines = LinesAlong(x, axis),
+                   .nanos_per_element = 2 * kFoldNanos,
+                   .in_dtype = dtype,
+                   .out_dtype = DType::kI64};
+  if (IsFloat(dtype) && x[axis] <= INT32_MAX) {
+    constexpr LineOp kOps[2][2] = {{LineOp::kFirstMin, LineOp::kLastMin},
+                                   {LineOp::kFirstMax, LineOp::kLastMax}};
+    pass.loop = simd::FindLineLoop(kOps[kGreatest][last], dtype == DType::kF64,
+                                   pass.lines.inner);
+  } else {
+    pass.loop = VisitNumber(dtype, [&]<typename T>(T) {
+      return last ? PlainArgExtreme<T, kGreatest, true>
+                  : PlainArgExtreme<T, kGreatest, false>;
+    });
+  }
+  return BindLinePass(context, pass);
+}
+
+OpDef ArgExtremeOp(std::string_view name, std::string_view summary,
+                   absl::Status (*prepare)(PrepareContext&)) {
+  return {
+      .name = name,
+      .summary = summary,
+      .operands = {"x"},
+      .attributes = {AttributeSpec::Default("axis", int64_t{0}),
+                     AttributeSpec::Default("keep_dims", int64_t{0}),
+                     AttributeSpec::Default("last", int64_t{0})},
+      .types = ArgExtremeTypes,
+      .shapes = ArgExtremeShapes,
+      .prepare = prepare,
+      .batching = Batching::kFirstOperand,
+  };
+}
+
+// Rough nanoseconds for top_k to consider one element.
+constexpr double kSelectionNanos = 4;
+
+// A key that orders elements as their values do, so that one sort serves every
+// type. NaN is the greatest, and the two zeros are equal.
+template <typename T>
+uint64_t OrderKey(T x) {
+  constexpr uint64_t kSignBit = uint64_t{1} << 63;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (scalar::IsNan(x)) return UINT64_MAX;
+    const auto bits = std::bit_cast<uint64_t>(x + 0.0);
+    return x < 0 ? ~bits : bits | kSignBit;
+  } else {
+    return static_cast<uint64_t>(x) ^ (std::is_signed_v<T> ? kSignBit : 0);
+  }
+}
+
+absl::Status TopK(KernelCall& call, const simd::Lines& lines, int64_t k,
+                  bool largest) {
+  using Candidate = std::pair<uint64_t, int64_t>;  // The key, then the index.
+  constexpr int64_t kElementsBetweenChecks = 1 << 16;
+  MLRT_ASSIGN_OR_RETURN(Value scratch,
+                        call.Scratch(lines.length * sizeof(Candidate)));
+  auto* candidates = scratch.mutable_data<Candidate>();
+  const DType dtype = call.operand(0).dtype();
+  const size_t size = SizeOf(dtype);
+  int64_t unchecked = 0;
+  for (int64_t line = 0; line < lines.outer * lines.inner; ++line) {
+    const int64_t outer = line / lines.inner;
+    const int64_t column = line % lines.inner;
+    const int64_t start = outer * lines.length * lines.inner + column;
+    VisitNumber(dtype, [&]<typename T>(T) {
+      const T* x = call.in<T>(0) + start;
+      for (int64_t i = 0; i < lines.length; ++i) {
+        const uint64_t key = OrderKey(x[i * lines.inner]);
+        candidates[i] = {largest ? ~key : key, i};
+      }
+    });
+    std::partial_sort(candidates, candidates + k, candidates + lines.length);
+    for (int64_t i = 0; i < k; ++i) {
+      const int64_t index = candidates[i].second;
+      const int64_t to = (outer * k + i) * lines.inner + column;
+      std::memcpy(call.out<std::byte>(0) + to * size,
+                  call.in<std::byte>(0) + (start + index * lines.inner) * size,
+                  size);
+      call.out<int64_t>(1)[to] = index;
+    }
+    unchecked += lines.length;
+    if (unchecked >= kElementsBetweenChecks) {
+      unchecked = 0;
+      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TopKTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(context.ExpectNumber(0));
+  MLRT_RETURN_IF_ERROR(TensorThenIntegers(context));
+  context.result(1).dtype = DType::kI64;
+  return absl::OkStatus();
+}
+
+absl::Status TopKShapes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(ExpectOneElement(context, 1));
+  Shape shape = context.shape(0);
+  if (!shape.has_rank()) return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, shape.rank()));
+  int64_t k = kUnknownDim;
+  if (const Value* value = context.value(1)) {
+    k = IndexAt(*value);
+    if (k < 0 || (shape[axis] != kUnknownDim && k > shape[axis])) {
+      return Invalid("k = ", k, " is out of range for axis ", axis,
+                     " of shape ", shape);
+    }
+  }
+  shape[axis] = k;
+  context.result(0).shape = context.result(1).shape = shape;
+  return absl::OkStatus();
+}
+
+absl::Status PrepareTopK(PrepareContext& context) {
+  const Shape& result = context.result().shape;
+  if (result.num_elements() == 0) return BindNothing(context);
+  MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, result.rank()));
+  return context.Bind(
+      [lines = LinesAlong(context.shape(0), axis), k = result[axis],
+       largest = context.Int("largest") != 0](KernelCall& call) {
+        return TopK(call, lines, k, largest);
+      });
+}
+
+}  // namespace
+
+void AddExtremeOps(OpRegistry& registry) {
+  registry.Add(ArgExtremeOp("arg_max",
+                            "The index along `axis` of the greatest element, "
+                            "or of a NaN. The first wins a tie, unless `last`.",
+                            PrepareArgExtreme<true>));
+  registry.Add(ArgExtremeOp("arg_min", "As arg_max, for the least element.",
+                            PrepareArgExtreme<false>));
+  registry.Add({
+      .name = "top_k",
+      .summary = "The `k` largest or smallest elements along `axis`, best "
+                 "first, and their indices. The lower index wins a tie, and "
+                 "NaN counts as the largest value.",
+      .operands = {"x", "k"},
+      .num_results = 2,
+      .attributes = {AttributeSpec::Default("axis", int64_t{-1}),
+                     AttributeSpec::Default("largest", int64_t{1})},
+      .types = TopKTypes,
+      .shapes = TopKShapes,
+      .prepare = PrepareTopK,
+      .cost =
+          [](const RuleContext& context) {
+            return context.shape(0).num_elements() * kSelectionNanos;
+          },
+      .batching = Batching::kFirstOperand,
+  });
+}
+
+}  // namespace mlrt::internal
