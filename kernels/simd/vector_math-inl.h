@@ -120,10 +120,10 @@ HWY_INLINE V Exp(V x) {
   V fraction;
   SplitExp(x, exponent, fraction);
   // At both ends of the range 2^n is no normal float, so apply it as
-  // 2^(n - 32) 2^32, or for a negative x as 2^(n + 32) 2^-32.
-  const V shift = hn::CopySignToAbs(hn::Set(d, T{32}), x);
+  // 2^(n - 64) 2^64, or for a negative x as 2^(n + 64) 2^-64.
+  const V shift = hn::CopySignToAbs(hn::Set(d, T{64}), x);
   const V rest =
-      hn::IfNegativeThenElse(x, hn::Set(d, T{0x1p-32}), hn::Set(d, T{0x1p32}));
+      hn::IfNegativeThenElse(x, hn::Set(d, T{0x1p-64}), hn::Set(d, T{0x1p64}));
   const V power = PowerOfTwo(hn::Sub(exponent, shift));
   return hn::IfThenZeroElse(underflows,
                             hn::Mul(hn::MulAdd(fraction, power, power), rest));
