@@ -43,10 +43,11 @@ BroadcastPlan::Patch BroadcastPlan::PatchAt(int64_t begin, int64_t end) const {
 }
 
 absl::Status BroadcastPlan::ForEachPatch(
-    KernelHost& host, absl::FunctionRef<void(const Patch&)> visit) const {
+    KernelHost& host, absl::FunctionRef<void(const Patch&)> visit,
+    int64_t largest_patch) const {
   return ranges_.ForEach(host, [&](int64_t begin, int64_t end) {
     while (begin < end) {
-      const Patch patch = PatchAt(begin, end);
+      const Patch patch = PatchAt(begin, std::min(end, begin + largest_patch));
       visit(patch);
       begin += patch.rows * patch.columns;
     }

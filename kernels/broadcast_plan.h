@@ -35,7 +35,12 @@ class BroadcastPlan {
   Patch FirstPatch() const { return PatchAt(0, dims_[0] * dims_[1]); }
   // Covers the result with patches, maybe on several threads.
   absl::Status ForEachPatch(KernelHost& host,
-                            absl::FunctionRef<void(const Patch&)> visit) const;
+                            absl::FunctionRef<void(const Patch&)> visit,
+                            int64_t largest_patch = kLargestPatch) const;
+
+  // The operands that differ from row to row, and from column to column.
+  uint64_t varying_by_row() const { return varying_[1]; }
+  uint64_t varying_by_column() const { return varying_[0]; }
 
   // The element of `operand` that lies over the first result of `patch`.
   int64_t Offset(const Patch& patch, int operand) const;

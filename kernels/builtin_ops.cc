@@ -10,6 +10,7 @@ void AddCastOps(OpRegistry& registry);
 void AddReduceOps(OpRegistry& registry);
 void AddAccumulateOps(OpRegistry& registry);
 void AddExtremeOps(OpRegistry& registry);
+void AddFusedOps(OpRegistry& registry);
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
 void AddConvOps(OpRegistry& registry);
@@ -41,6 +42,7 @@ const OpRegistry& BuiltinOps() {
     AddReduceOps(*registry);
     AddAccumulateOps(*registry);
     AddExtremeOps(*registry);
+    AddFusedOps(*registry);
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
     AddConvOps(*registry);

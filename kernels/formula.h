@@ -1,0 +1,40 @@
+#ifndef MLRT_KERNELS_FORMULA_H_
+#define MLRT_KERNELS_FORMULA_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "kernels/simd/vector_ops.h"
+#include "runtime/op/rule_context.h"
+
+namespace mlrt::internal {
+
+// The attributes of a `fused` op, parsed and checked. Values are numbered:
+// the operands first, then one for each step.
+struct Formula {
+  static constexpr int kMaxValues = 64;  // So that a word holds a set of them.
+
+  struct Step {
+    bool is_binary;
+    simd::UnaryOp unary;
+    simd::BinaryOp binary;
+    uint8_t a;
+    uint8_t b;  // The same as `a` in a unary step.
+
+    double nanos_per_element() const {
+      return is_binary ? NanosPerElement(binary) : NanosPerElement(unary);
+    }
+  };
+
+  // The arrays are left unset until this, as ops are prepared often.
+  absl::Status Parse(const RuleContext& context);
+
+  int num_values = 0;
+  Step steps[kMaxValues];        // By the value that they make.
+  uint64_t sources[kMaxValues];  // What each value depends on, itself included.
+  uint8_t outputs[kMaxValues];   // The value of each result.
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_KERNELS_FORMULA_H_
