@@ -101,9 +101,9 @@ class Builder {
   // A region for Add(). `fill` adds its instructions and returns its results.
   Region MakeRegion(ValueIds arguments, absl::FunctionRef<ValueIds()> fill);
 
-  // Has the instruction just added define `id`, in place of its one result.
-  void RenameLastResult(ValueId id) {
-    if (status_.ok()) region_->instructions.back().results[0] = id;
+  // Has the instruction just added define `ids`, in place of its results.
+  void RenameLastResults(const ValueIds& ids) {
+    if (status_.ok()) region_->instructions.back().results = ids;
   }
 
  private:

@@ -1,0 +1,215 @@
+#include "compiler/passes/analysis.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/bytecode/typing.h"
+#include "runtime/op/rule_context.h"
+
+namespace mlrt::internal {
+namespace {
+
+Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
+  const OpDef& op = *instruction.op;
+  if (op.start != nullptr) return Failure::kOnData;
+  const std::vector<OperandInfo> operands =
+      DescribeOperands(function, instruction);
+  std::vector<Type> results;
+  for (ValueId id : instruction.results) results.push_back(function.type(id));
+  RuleContext rules(op, instruction.attributes, operands,
+                    absl::MakeSpan(results));
+  if (!ApplyShapeRule(rules).ok()) return Failure::kOnData;
+  const bool reads_settings = rules.read_varying_value();
+  if (op.may_fail != nullptr && op.may_fail(rules)) return Failure::kOnData;
+  if (reads_settings) return Failure::kOnShapes;
+
+  int num_arrays = 0;
+  bool all_are_static = true;
+  bool all_are_ranked = true;
+  for (const OperandInfo& operand : operands) {
+    if (!operand.type.is_tensor()) continue;
+    num_arrays += !operand.type.is_scalar();
+    all_are_static &= operand.type.shape.is_static();
+    all_are_ranked &= operand.type.shape.has_rank();
+  }
+  const bool takes_any_shape =
+      (op.batching == Batching::kElementwise && num_arrays <= 1) ||
+      op.list_role == ListRole::kPush || op.name == "shape" ||
+      op.name == "size" ||
+      (all_are_ranked &&
+       (op.list_role == ListRole::kPushRows || op.name == "dim"));
+  return all_are_static || takes_any_shape ? Failure::kNever
+                                           : Failure::kOnShapes;
+}
+
+}  // namespace
+
+std::vector<ValueId> Reads(const Function& function,
+                           const Instruction& instruction) {
+  if (instruction.regions.empty()) return instruction.operands;
+  std::vector<ValueId> reads = Captures(function, instruction);
+  reads.insert(reads.begin(), instruction.operands.begin(),
+               instruction.operands.end());
+  return reads;
+}
+
+bool IsPure(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOp) return true;
+  return !instruction.regions.empty() &&
+         std::ranges::all_of(instruction.regions, [](const Region& region) {
+           return std::ranges::all_of(region.instructions, IsPure);
+         });
+}
+
+Failure HowItMayFail(const Function& function, const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOp)
+    return HowOpMayFail(function, instruction);
+  const bool is_branch =
+      instruction.opcode == Opcode::kIf || instruction.opcode == Opcode::kCase;
+  if (!is_branch || !function.type(instruction.operands[0]).is_scalar())
+    return Failure::kOnData;
+  for (const Region& region : instruction.regions) {
+    for (const Instruction& inner : region.instructions) {
+      if (HowItMayFail(function, inner) != Failure::kNever)
+        return Failure::kOnData;
+    }
+  }
+  return Failure::kNever;
+}
+
+int64_t CountInstructions(const Region& region) {
+  int64_t count = 0;
+  Walk(region, [&](const Instruction&) { ++count; });
+  return count;
+}
+
+int NestingDepth(const Region& region) {
+  int depth = 0;
+  for (const Instruction& instruction : region.instructions) {
+    for (const Region& inner : instruction.regions)
+      depth = std::max(depth, 1 + NestingDepth(inner));
+  }
+  return depth;
+}
+
+absl::flat_hash_set<ValueId> DefinedIn(const Region& region) {
+  absl::flat_hash_set<ValueId> defined(region.arguments.begin(),
+                                       region.arguments.end());
+  for (const Instruction& instruction : region.instructions) {
+    defined.insert(instruction.results.begin(), instruction.results.end());
+  }
+  return defined;
+}
+
+std::optional<int64_t> ConstantInt(const Function& function, ValueId id) {
+  const Value& constant = function.values[id].constant;
+  if (!constant.is_scalar() ||
+      !(IsInteger(constant.dtype()) || constant.dtype() == DType::kBool)) {
+    return std::nullopt;
+  }
+  return constant.IntAt(0);
+}
+
+std::string NameOf(const Function& function, ValueId id) {
+  const ValueInfo& value = function.values[id];
+  return value.name.empty() ? absl::StrCat("an unnamed ", value.type)
+                            : value.name;
+}
+
+std::string NameOf(const Function& function, const Instruction& instruction) {
+  const bool has_name = !instruction.results.empty() &&
+                        !function.values[instruction.results[0]].name.empty();
+  return absl::StrCat(has_name ? function.values[instruction.results[0]].name
+                               : instruction.location,
+                      " (", instruction.name(), ")");
+}
+
+void AddOnce(std::vector<std::string>& names, std::string name) {
+  constexpr size_t kMostNames = 200;
+  if (names.size() > kMostNames || std::ranges::count(names, name) != 0) return;
+  names.push_back(names.size() < kMostNames ? std::move(name) : "...");
+}
+
+Definitions::Definitions(const Function& function) {
+  Walk(function.body, [&](const Instruction& instruction) {
+    if (instruction.opcode != Opcode::kOp) return;
+    const Type& type = function.type(instruction.results[0]);
+    if (!type.is_tensor() || !IsFloat(type.dtype)) Add(instruction);
+  });
+}
+
+void Definitions::Add(const Instruction& instruction) {
+  if (instruction.opcode != Opcode::kOp || instruction.results.size() != 1)
+    return;
+  ops_[instruction.results[0]] = {.op = instruction.op,
+                                  .operands = instruction.operands,
+                                  .attributes = instruction.attributes};
+}
+
+const Instruction* Definitions::Find(ValueId id,
+                                     std::string_view op_name) const {
+  const auto found = ops_.find(id);
+  if (found == ops_.end() || !(op_name.empty() || found->second.IsOp(op_name)))
+    return nullptr;
+  return &found->second;
+}
+
+std::optional<ValueId> TripCount(const Function& function,
+                                 const Definitions& definitions,
+                                 const Instruction& loop) {
+  if (loop.opcode != Opcode::kWhile) return std::nullopt;
+  const Region& body = loop.regions[0];
+  const Instruction* test = definitions.Find(body.results[0], "less");
+  const Instruction* next =
+      test == nullptr ? nullptr : definitions.Find(test->operands[0], "add");
+  if (next == nullptr || next->operands[0] != body.arguments[0] ||
+      ConstantInt(function, next->operands[1]) != 1) {
+    return std::nullopt;
+  }
+  const ValueId count = test->operands[1];
+  if (!function.type(count).is_scalar()) return std::nullopt;
+  // What the first test reads is defined outside the loop.
+  const Instruction* first = definitions.Find(loop.operands[0], "less");
+  const bool starts_alike =
+      first != nullptr ? ConstantInt(function, first->operands[0]) == 0 &&
+                             first->operands[1] == count
+                       : ConstantInt(function, loop.operands[0]) == 1 &&
+                             ConstantInt(function, count) > 0;
+  return starts_alike ? std::optional(count) : std::nullopt;
+}
+
+std::vector<const Instruction*> FindSinks(const Function& function,
+                                          const Instruction& loop) {
+  const Region& body = loop.regions[0];
+  absl::flat_hash_map<ValueId, int> num_reads;
+  absl::flat_hash_map<ValueId, const Instruction*> updates;
+  for (ValueId id : body.results) ++num_reads[id];
+  for (const Instruction& instruction : body.instructions) {
+    for (ValueId id : Reads(function, instruction)) {
+      if (function.type(id).is_list()) ++num_reads[id];
+    }
+    if (instruction.opcode != Opcode::kOp) continue;
+    const ListRole role = instruction.op->list_role;
+    if (role == ListRole::kPush || role == ListRole::kPushRows ||
+        (role == ListRole::kSet &&
+         instruction.operands[1] == body.arguments[0])) {
+      updates[instruction.operands[0]] = &instruction;
+    }
+  }
+  std::vector<const Instruction*> sinks(body.arguments.size());
+  for (size_t i = 1; i < sinks.size(); ++i) {
+    const auto update = updates.find(body.arguments[i]);
+    if (update != updates.end() &&
+        update->second->results[0] == body.results[i] &&
+        num_reads[body.arguments[i]] == 1 && num_reads[body.results[i]] == 1) {
+      sinks[i] = update->second;
+    }
+  }
+  return sinks;
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,80 @@
+// Questions that the passes ask about code.
+
+#ifndef MLRT_COMPILER_PASSES_ANALYSIS_H_
+#define MLRT_COMPILER_PASSES_ANALYSIS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "runtime/bytecode/module.h"
+
+namespace mlrt::internal {
+
+// The operands of `instruction`, and what its regions capture.
+std::vector<ValueId> Reads(const Function& function,
+                           const Instruction& instruction);
+
+// Whether all that it does is to compute its results, or to fail.
+bool IsPure(const Instruction& instruction);
+
+enum class Failure {
+  kNever,
+  kOnShapes,  // The same way in every call with the same shapes and settings.
+  kOnData,    // Or it may never end.
+};
+Failure HowItMayFail(const Function& function, const Instruction& instruction);
+
+int64_t CountInstructions(const Region& region);
+
+// How deeply regions nest inside `region`.
+int NestingDepth(const Region& region);
+
+// The values that `region` defines, outside its nested regions.
+absl::flat_hash_set<ValueId> DefinedIn(const Region& region);
+
+// The value of a constant integer or bool scalar.
+std::optional<int64_t> ConstantInt(const Function& function, ValueId id);
+
+// What to call a value, or the work that makes it, in a report.
+std::string NameOf(const Function& function, ValueId id);
+std::string NameOf(const Function& function, const Instruction& instruction);
+void AddOnce(std::vector<std::string>& names, std::string name);
+
+// A copy of each op in a function, by the value that it defines. It stays true
+// while a pass moves code around, as long as no value is replaced.
+class Definitions {
+ public:
+  Definitions() = default;
+  // Leaves out what no pattern looks through: arithmetic on tensors of floats.
+  explicit Definitions(const Function& function);
+
+  void Add(const Instruction& instruction);
+  // The op that defines `id`, if it is named `op_name`, or any if that is
+  // empty.
+  const Instruction* Find(ValueId id, std::string_view op_name = "") const;
+
+ private:
+  absl::flat_hash_map<ValueId, Instruction> ops_;
+};
+
+// The i64 scalar n, if `loop` is a `while` of this form, where n is invariant:
+//
+//   while (less 0, n) (%i, ...) { ...; yield (less (add %i, 1), n), ... }
+std::optional<ValueId> TripCount(const Function& function,
+                                 const Definitions& definitions,
+                                 const Instruction& loop);
+
+// For each carried value of a `while`: the instruction that adds this
+// iteration's element to it, if it is a list and nothing else reads it. Index
+// 0, which is the condition's, is null.
+std::vector<const Instruction*> FindSinks(const Function& function,
+                                          const Instruction& loop);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_COMPILER_PASSES_ANALYSIS_H_

@@ -1,0 +1,115 @@
+// Uses one constant for equal ones, and one op for those with the same operands
+// and attributes, where the first is in scope at the others.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
+#include "compiler/passes/pass.h"
+#include "compiler/passes/rewrite.h"
+
+namespace mlrt::internal {
+namespace {
+
+// 0.0 and -0.0 are different settings, though they compare equal.
+bool SameAttributes(const Attributes& a, const Attributes& b) {
+  return a == b && std::ranges::equal(a, b, [](const auto& x, const auto& y) {
+           const double* number = std::get_if<double>(&x.second);
+           return number == nullptr ||
+                  std::bit_cast<uint64_t>(*number) ==
+                      std::bit_cast<uint64_t>(std::get<double>(y.second));
+         });
+}
+
+struct SameOp {
+  size_t operator()(const Instruction* op) const {
+    size_t hash = absl::HashOf(op->op, op->operands);
+    for (const Attributes::Entry& attribute : op->attributes)
+      hash = absl::HashOf(hash, attribute);
+    return hash;
+  }
+  bool operator()(const Instruction* a, const Instruction* b) const {
+    return a->op == b->op && a->operands == b->operands &&
+           a->results.size() == b->results.size() &&
+           SameAttributes(a->attributes, b->attributes);
+  }
+};
+
+struct SameConstant {
+  // The start of the bytes is enough to tell weights apart.
+  size_t operator()(const Value* constant) const {
+    return absl::HashOf(
+        constant->tag(),
+        std::string_view(constant->data<char>(),
+                         std::min<size_t>(constant->num_bytes(), 1024)));
+  }
+  bool operator()(const Value* a, const Value* b) const {
+    return SameBits(*a, *b);
+  }
+};
+
+class Merger {
+ public:
+  Merger(PassContext& context, const Function& function)
+      : context_(context), function_(function) {}
+
+  void MergeRegion(Region& region) {
+    std::vector<Instruction> old = std::exchange(region.instructions, {});
+    region.instructions.reserve(old.size());  // `available_` points into it.
+    std::vector<const Instruction*> added;
+    for (Instruction& moved : old) {
+      Instruction& instruction =
+          region.instructions.emplace_back(std::move(moved));
+      Rename(instruction.operands);
+      for (Region& inner : instruction.regions) MergeRegion(inner);
+      // Sharing a list would only force a copy on whoever first adds to it.
+      if (instruction.opcode != Opcode::kOp ||
+          function_.type(instruction.results[0]).is_list())
+        continue;
+      const auto [first, is_new] = available_.insert(&instruction);
+      if (is_new) {
+        added.push_back(&instruction);
+        continue;
+      }
+      for (size_t i = 0; i < instruction.results.size(); ++i) {
+        replaced_[instruction.results[i]] = (*first)->results[i];
+      }
+      region.instructions.pop_back();
+      context_.changed = true;
+    }
+    Rename(region.results);
+    for (const Instruction* op : added) available_.erase(op);
+  }
+
+ private:
+  void Rename(ValueIds& ids) {
+    for (ValueId id : ids) {
+      const ValueInfo& value = function_.values[id];
+      if (value.is_constant() && !replaced_.contains(id)) {
+        replaced_[id] = constants_.emplace(&value.constant, id).first->second;
+      }
+    }
+    Substitute(replaced_, ids);
+  }
+
+  PassContext& context_;
+  const Function& function_;
+  absl::flat_hash_set<const Instruction*, SameOp, SameOp> available_;
+  absl::flat_hash_map<const Value*, ValueId, SameConstant, SameConstant>
+      constants_;
+  ValueMap replaced_;
+};
+
+}  // namespace
+
+void CommonSubexpressions(PassContext& context) {
+  for (Function& function : context.module.functions)
+    Merger(context, function).MergeRegion(function.body);
+}
+
+}  // namespace mlrt::internal

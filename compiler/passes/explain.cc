@@ -1,0 +1,134 @@
+#include "compiler/passes/explain.h"
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "compiler/passes/analysis.h"
+#include "runtime/bytecode/typing.h"
+
+namespace mlrt::internal {
+namespace {
+
+bool IsSourceLoop(const Instruction& instruction) {
+  return (instruction.opcode == Opcode::kWhile ||
+          instruction.opcode == Opcode::kAsyncWhile ||
+          instruction.opcode == Opcode::kPmap) &&
+         instruction.attributes.Find(kLoopWithinStep) == nullptr;
+}
+
+void NoteSerialLoop(const Function& function, const Instruction& loop,
+                    LoopNotes& notes) {
+  const Region& body = loop.regions[0];
+  const std::vector<const Instruction*> sinks = FindSinks(function, loop);
+  for (size_t i = 1; i < body.arguments.size(); ++i) {
+    if (sinks[i] == nullptr)
+      AddOnce(notes.carried, NameOf(function, body.arguments[i]));
+  }
+  for (ValueId id : Captures(function, loop)) {
+    if (!function.values[id].name.empty())
+      AddOnce(notes.invariants, function.values[id].name);
+  }
+  Walk(body, [&](const Instruction& instruction) {
+    for (ValueId id : instruction.operands) {
+      const ValueInfo& value = function.values[id];
+      constexpr int64_t kSmallestWeights = 9;
+      if (value.is_constant() && !value.name.empty() &&
+          value.constant.num_elements() >= kSmallestWeights) {
+        AddOnce(notes.invariants, value.name);
+      }
+    }
+  });
+}
+
+void NoteParallelLoop(const Function& body, const Instruction& loop,
+                      LoopNotes& notes) {
+  const std::vector<ValueId>& parameters = body.body.arguments;
+  const int carried = NumCarried(loop);
+  for (int i = 0; i < carried; ++i) {
+    const std::string name = NameOf(
+        body, parameters[2 * i + (loop.opcode == Opcode::kPmap ? 0 : 1)]);
+    AddOnce(notes.carried, std::string(absl::StripSuffix(name, ".future")));
+  }
+  for (size_t i = parameters.size() + 1 + carried - loop.operands.size();
+       i < parameters.size(); ++i) {
+    AddOnce(notes.invariants, NameOf(body, parameters[i]));
+  }
+}
+
+std::string DescribeWindow(const Instruction& loop) {
+  if (loop.opcode == Opcode::kWhile) return "1";
+  if (const int64_t window =
+          loop.attributes.Get<int64_t>(kParallelIterations, 0))
+    return absl::StrCat(window);
+  const auto most = loop.attributes.Get<int64_t>(kMaxAutoWindow, 0);
+  return most == 0 ? "auto" : absl::StrCat("auto, at most ", most);
+}
+
+}  // namespace
+
+void NameLoops(Module& module) {
+  absl::flat_hash_map<std::string, int> uses;
+  for (Function& function : module.functions) {
+    WalkMutable(function.body, [&](Instruction& loop) {
+      if (!IsSourceLoop(loop)) return;
+      std::string name = loop.attributes.Get<std::string>(kLoopName, "");
+      if (name.empty()) name = loop.location.empty() ? "loop" : loop.location;
+      const int use = ++uses[name];
+      loop.attributes.Set(kLoopName,
+                          use == 1 ? name : absl::StrCat(name, "#", use));
+    });
+  }
+}
+
+void NoteLoopValues(PassContext& context) {
+  const SymbolTable symbols(context.module);
+  for (const Function& function : context.module.functions) {
+    Walk(function.body, [&](const Instruction& loop) {
+      if (!IsSourceLoop(loop)) return;
+      if (loop.opcode == Opcode::kWhile)
+        return NoteSerialLoop(function, loop, context.NotesOn(loop));
+      NoteParallelLoop(
+          context.module.functions[symbols.FunctionIndex(loop.target)], loop,
+          context.NotesOn(loop));
+    });
+  }
+}
+
+std::vector<LoopSummary> SummarizeLoops(const PassContext& context) {
+  std::vector<LoopSummary> summaries;
+  // For each name, its place and how parallel the copy shown there is.
+  absl::flat_hash_map<std::string,
+                      std::pair<size_t, std::pair<int64_t, Opcode>>>
+      shown;
+  for (const Function& function : context.module.functions) {
+    Walk(function.body, [&](const Instruction& loop) {
+      if (!IsSourceLoop(loop)) return;
+      LoopSummary summary = {
+          .name = loop.attributes.Get(kLoopName, loop.location),
+          .form = std::string(loop.name()),
+          .window = DescribeWindow(loop),
+          .block_size = loop.attributes.Get<int64_t>(kLoopStep, 1)};
+      if (const auto notes = context.notes.find(summary.name);
+          notes != context.notes.end())
+        summary.notes = notes->second;
+      if (loop.opcode == Opcode::kPmap) summary.notes.reason.clear();
+      const std::pair rank(summary.block_size, loop.opcode);
+      const auto [entry, is_new] =
+          shown.try_emplace(summary.name, summaries.size(), rank);
+      if (is_new) {
+        summaries.push_back(std::move(summary));
+      } else if (rank > entry->second.second) {
+        entry->second.second = rank;
+        summaries[entry->second.first] = std::move(summary);
+      }
+    });
+  }
+  return summaries;
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,195 @@
+// Computes what can be computed now: ops on constants, branches on a constant,
+// loops that are never entered, and the algebra of simplify.cc. An op that
+// fails is left for a run to reach, or not.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "compiler/passes/analysis.h"
+#include "compiler/passes/cost.h"
+#include "compiler/passes/pass.h"
+#include "compiler/passes/rewrite.h"
+#include "compiler/passes/simplify.h"
+#include "runtime/bytecode/typing.h"
+#include "runtime/op/evaluate.h"
+
+namespace mlrt::internal {
+namespace {
+
+// Folding rearranges weights of any size, but does not blow a small constant up
+// into a large one, and what it adds to a module is bounded.
+constexpr double kLargestNewConstant = 64 << 10;
+constexpr double kMostBytesAdded = 256 << 20;
+// The same for time: any amount that is linear in the operands, and this
+// besides.
+constexpr double kLongestFold = 1e6;
+
+class Folder {
+ public:
+  Folder(PassContext& context, const SymbolTable& symbols, Function& function)
+      : context_(context),
+        symbols_(symbols),
+        function_(function),
+        costs_(symbols) {}
+
+  void FoldRegion(Region& region) {
+    std::vector<Instruction> old = std::exchange(region.instructions, {});
+    region.instructions.reserve(old.size());
+    FoldInto(old, region.instructions);
+    Substitute(replaced_, region.results);
+  }
+
+ private:
+  void FoldInto(std::vector<Instruction>& old,
+                std::vector<Instruction>& folded) {
+    for (Instruction& instruction : old) {
+      Substitute(replaced_, instruction.operands);
+      const bool is_gone = instruction.opcode == Opcode::kOp
+                               ? FoldOp(instruction)
+                               : FoldControl(instruction, folded);
+      if (is_gone) continue;
+      if (MayBeLookedThrough(instruction)) definitions_.Add(instruction);
+      folded.push_back(std::move(instruction));
+    }
+  }
+
+  static bool MayBeLookedThrough(const Instruction& instruction) {
+    return instruction.opcode == Opcode::kOp &&
+           instruction.op->batching != Batching::kElementwise;
+  }
+
+  void Replace(ValueId id, ValueId replacement) {
+    ValueInfo& value = function_.values[replacement];
+    if (value.is_constant() && value.name.empty())
+      value.name = function_.values[id].name;
+    replaced_[id] = replacement;
+    context_.changed = true;
+  }
+
+  // Narrows the types of the results. Returns false if the op must fail.
+  bool Refine(const Instruction& instruction) {
+    const absl::StatusOr<ResultTypes> inferred =
+        InferResultTypes(symbols_, function_, instruction);
+    if (!inferred.ok() || !inferred->shape_error.ok()) return false;
+    for (size_t i = 0; i < instruction.results.size(); ++i) {
+      Type& type = function_.values[instruction.results[i]].type;
+      if (type.Accepts(inferred->types[i])) type = inferred->types[i];
+    }
+    return true;
+  }
+
+  bool FoldOp(Instruction& op) {
+    while (Refine(op)) {
+      if (FoldConstants(op)) return true;
+      const Simplification simpler =
+          Simplify(context_.ops, function_, definitions_, op);
+      if (simpler.replacement) {
+        Replace(op.results[0], *simpler.replacement);
+        return true;
+      }
+      if (!simpler.changed) break;
+      context_.changed = true;
+    }
+    return false;
+  }
+
+  bool FoldConstants(const Instruction& op) {
+    std::vector<Value> operands;
+    double operand_bytes = 0;
+    for (ValueId id : op.operands) {
+      if (!function_.values[id].is_constant()) return false;
+      operand_bytes += static_cast<double>(
+          operands.emplace_back(function_.values[id].constant).num_bytes());
+    }
+    double result_bytes = 0;
+    for (ValueId id : op.results) {
+      const Type& type = function_.type(id);
+      if (!type.is_tensor() || !type.shape.is_static()) return false;
+      result_bytes += GuessBytes(type);
+    }
+    // Widening 8-bit weights is still worth it, as they can then be packed.
+    const double added = std::max(result_bytes - operand_bytes, 0.0);
+    if (op.op->prepare == nullptr ||
+        result_bytes > std::max(4 * operand_bytes + 64, kLargestNewConstant) ||
+        (added > 64 && bytes_added_ + added > kMostBytesAdded) ||
+        costs_.Of(function_, op) > kLongestFold + 10 * operand_bytes) {
+      return false;
+    }
+    absl::StatusOr<std::vector<Value>> results =
+        Evaluate(*op.op, std::move(operands), op.attributes,
+                 {.num_results = static_cast<int>(op.results.size())});
+    if (!results.ok()) return false;
+    bytes_added_ += added;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      Replace(op.results[i], function_.AddConstant(std::move((*results)[i])));
+    }
+    return true;
+  }
+
+  std::optional<int64_t> ConstantSelector(
+      const Instruction& instruction) const {
+    if (instruction.regions.empty()) return std::nullopt;
+    const Value& selector = function_.values[instruction.operands[0]].constant;
+    if (selector.is_none() || selector.num_elements() != 1) return std::nullopt;
+    return selector.IntAt(0);
+  }
+
+  bool FoldControl(Instruction& instruction, std::vector<Instruction>& folded) {
+    const std::optional<int64_t> selector = ConstantSelector(instruction);
+    const bool is_loop = instruction.opcode == Opcode::kWhile;
+    if (is_loop && selector == 0) {
+      for (size_t i = 0; i < instruction.results.size(); ++i) {
+        Replace(instruction.results[i], instruction.operands[i + 1]);
+      }
+      return context_.changed = true;
+    }
+    if (!is_loop && selector) {
+      const uint64_t index =
+          instruction.opcode == Opcode::kIf ? *selector == 0 : *selector;
+      Region& taken = instruction.regions[std::min<uint64_t>(
+          index, instruction.regions.size() - 1)];
+      FoldInto(taken.instructions, folded);
+      Substitute(replaced_, taken.results);
+      for (size_t i = 0; i < taken.results.size(); ++i)
+        Replace(instruction.results[i], taken.results[i]);
+      return context_.changed = true;
+    }
+    for (Region& region : instruction.regions) FoldRegion(region);
+    if (is_loop || instruction.regions.empty()) return false;
+    Refine(instruction);
+    // Only a value from outside can be in two branches.
+    for (size_t i = 0;
+         instruction.regions.size() > 1 && i < instruction.results.size();
+         ++i) {
+      const ValueId first = instruction.regions[0].results[i];
+      if (std::ranges::all_of(instruction.regions, [&](const Region& r) {
+            return r.results[i] == first;
+          })) {
+        replaced_[instruction.results[i]] = first;
+      }
+    }
+    return false;
+  }
+
+  PassContext& context_;
+  const SymbolTable& symbols_;
+  Function& function_;
+  CostModel costs_;
+  Definitions definitions_;
+  ValueMap replaced_;
+  double bytes_added_ = 0;
+};
+
+}  // namespace
+
+void Fold(PassContext& context) {
+  const SymbolTable symbols(context.module);
+  for (Function& function : context.module.functions) {
+    Folder(context, symbols, function).FoldRegion(function.body);
+  }
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,136 @@
+#include "compiler/passes/pipeline.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "compiler/passes/explain.h"
+#include "compiler/passes/rewrite.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/verifier.h"
+
+namespace mlrt::internal {
+namespace {
+
+void Infer(PassContext& context) {
+  context.status.Update(InferTypes(context.module, context.inference));
+}
+
+struct Pass {
+  std::string_view name;
+  void (*run)(PassContext&);
+  bool leaves_stale_types;
+};
+
+constexpr Pass kPasses[] = {
+    {"infer", Infer, false},
+    {"inline", Inline, false},
+    {"effects-into-data", EffectsIntoData, false},
+    {"fold", Fold, false},
+    {"common-subexpressions", CommonSubexpressions, false},
+    {"dead-code", DeadCode, false},
+    {"invariants", Invariants, false},
+    {"unswitch", Unswitch, false},
+    {"count-loops", CountLoops, false},
+    {"distribute", Distribute, true},
+    {"cluster", Cluster, false},
+    {"to-pmap", ToPmap, false},
+    {"streams", Streams, false},
+    {"to-async-while", ToAsyncWhile, false},
+    {"outline", Outline, false},
+};
+
+absl::Status NoSuchPass(std::string_view name) {
+  return Invalid("there is no pass '", name, "'; the passes are ",
+                 absl::StrJoin(PassNames(), ", "));
+}
+
+class Pipeline {
+ public:
+  Pipeline(PassContext& context, const PipelineOptions& options)
+      : context_(context), options_(options) {}
+
+  void Run() {
+    Apply({"inline", "effects-into-data"});
+    Simplify();
+    constexpr int kMostUnswitchRounds = 3;
+    for (int round = 0; round < kMostUnswitchRounds && Apply({"unswitch"});
+         ++round)
+      Simplify();
+    NoteLoopValues(context_);
+    if (Apply({"count-loops"})) Simplify();
+    if (Apply({"distribute"}))
+      Apply({"fold", "common-subexpressions", "dead-code"});
+    Apply({"cluster", "to-pmap", "dead-code", "streams", "to-async-while",
+           "outline", "common-subexpressions", "dead-code"});
+  }
+
+ private:
+  // Returns whether any of them changed the module.
+  bool Apply(std::initializer_list<std::string_view> passes) {
+    bool changed = false;
+    for (std::string_view pass : passes) {
+      if (!context_.status.ok() ||
+          std::ranges::count(options_.disabled, pass) != 0)
+        continue;
+      context_.status = RunPass(pass, context_);
+      changed |= context_.changed;
+      if (context_.status.ok() && options_.after_pass)
+        options_.after_pass(pass, context_.changed);
+    }
+    return changed && context_.status.ok();
+  }
+
+  // Each of these opens the way for the others, but seldom more than twice.
+  void Simplify() {
+    constexpr int kMostRounds = 4;
+    for (int round = 0; round < kMostRounds; ++round) {
+      if (!Apply({"infer", "fold", "common-subexpressions", "invariants",
+                  "dead-code"}))
+        return;
+    }
+    Apply({"infer"});
+  }
+
+  PassContext& context_;
+  const PipelineOptions& options_;
+};
+
+}  // namespace
+
+absl::Status RunPass(std::string_view name, PassContext& context) {
+  const auto* pass = std::ranges::find(kPasses, name, &Pass::name);
+  if (pass == std::end(kPasses)) return NoSuchPass(name);
+  context.changed = false;
+  pass->run(context);
+  if (context.changed && pass->leaves_stale_types && context.status.ok())
+    Infer(context);
+  return pass->run == Infer ? context.status
+                            : WithContext(context.status, "in the pass ", name);
+}
+
+absl::Status Optimize(PassContext& context, const PipelineOptions& options) {
+  for (const std::string& name : options.disabled) {
+    if (std::ranges::count(kPasses, name, &Pass::name) == 0)
+      return NoSuchPass(name);
+  }
+  Pipeline(context, options).Run();
+  MLRT_RETURN_IF_ERROR(context.status);
+  Compact(context.module);
+  const absl::Status verified = Verify(context.module);
+  if (verified.ok()) return verified;
+  return absl::InternalError(
+      absl::StrCat("the passes made an invalid program; -O0 avoids them: ",
+                   verified.message()));
+}
+
+std::vector<std::string> PassNames() {
+  std::vector<std::string> names;
+  for (const Pass& pass : kPasses) names.emplace_back(pass.name);
+  return names;
+}
+
+}  // namespace mlrt::internal
