@@ -1,0 +1,178 @@
+#include "api/compiler.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "api/access.h"
+#include "compiler/emit/writer.h"
+#include "compiler/onnx/importer.h"
+#include "compiler/passes/explain.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/text/parser.h"
+#include "compiler/text/printer.h"
+#include "kernels/builtin_ops.h"
+#include "runtime/base/file.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/reader.h"
+#include "runtime/bytecode/verifier.h"
+
+namespace mlrt {
+inline namespace v1 {
+namespace {
+
+using internal::BuiltinOps;
+using internal::Invalid;
+using internal::Module;
+
+std::string Extension(const std::string& path) {
+  return absl::AsciiStrToLower(
+      std::filesystem::path(path).extension().string());
+}
+
+absl::StatusOr<Module> ReadCompiled(const std::string& path) {
+  MLRT_ASSIGN_OR_RETURN(Module module,
+                        internal::ReadModuleFile(path, BuiltinOps()));
+  MLRT_RETURN_IF_ERROR(internal::WithContext(internal::Verify(module), path));
+  return module;
+}
+
+absl::StatusOr<Module> Import(const std::string& path) {
+  const std::string extension = Extension(path);
+  if (extension == ".mlrt") return ReadCompiled(path);
+  if (extension == ".onnx") return internal::ImportOnnx(path, BuiltinOps());
+  if (extension != ".mlasm") {
+    return Invalid(path, ": expected a .mlrt, .mlasm or .onnx file");
+  }
+  MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
+                        internal::MapFile(path));
+  return internal::ParseModule(file.bytes,
+                               std::filesystem::path(path).filename().string(),
+                               BuiltinOps());
+}
+
+absl::Status NarrowInput(internal::Function& entry, const std::string& name,
+                         const std::vector<int64_t>& dims) {
+  const auto id = std::ranges::find(
+      entry.body.arguments, name,
+      [&](internal::ValueId input) { return entry.values[input].name; });
+  if (id == entry.body.arguments.end())
+    return Invalid("there is no such input");
+  MLRT_RETURN_IF_ERROR(internal::CheckRank(std::ssize(dims)));
+  internal::Type& type = entry.values[*id].type;
+  internal::Shape shape;
+  for (int64_t dim : dims) {
+    const bool is_declared =
+        dim == internal::kUnknownDim && shape.rank() < type.shape.rank();
+    shape.push_back(is_declared ? type.shape[shape.rank()] : dim);
+  }
+  if (!shape.is_within_limit() || type.is_vacant || type.is_none() ||
+      !type.shape.Covers(shape)) {
+    return Invalid("[", absl::StrJoin(dims, ","), "] does not fit its type, ",
+                   type);
+  }
+  type.shape = shape;
+  return absl::OkStatus();
+}
+
+absl::Status RunPasses(internal::PassContext& context,
+                       const CompileOptions& options) {
+  const std::vector<std::string> passes = PassNames();
+  for (const std::string& name : options.print_after) {
+    if (std::ranges::count(passes, name) == 0) {
+      return Invalid("there is no pass '", name, "'; the passes are ",
+                     absl::StrJoin(passes, ", "));
+    }
+  }
+  const auto print = [&](std::string_view pass, bool) {
+    if (!options.print || std::ranges::count(options.print_after, pass) == 0)
+      return;
+    options.print(absl::StrCat(
+        "// After ", pass, "\n",
+        internal::PrintModule(context.module,
+                              {.locations = false, .elide_weights = true})));
+  };
+  internal::NameLoops(context.module);
+  return internal::Optimize(
+      context, {.disabled = options.disabled_passes, .after_pass = print});
+}
+
+absl::Status Compile(Module& module, const CompileOptions& options,
+                     bool optimize) {
+  if (options.max_shape_iterations.value_or(1) < 1)
+    return Invalid("max_shape_iterations must be at least 1");
+  internal::PassContext context = {.module = module, .ops = BuiltinOps()};
+  context.inference.max_sweeps =
+      options.max_shape_iterations.value_or(context.inference.max_sweeps);
+  context.inference.widening_is_an_error =
+      options.max_shape_iterations.has_value();
+  context.inference.warnings = options.warnings;
+
+  const int entry =
+      internal::SymbolTable(module).FunctionIndex(internal::kEntryFunction);
+  for (const auto& [name, dims] : options.input_shapes) {
+    MLRT_RETURN_IF_ERROR(
+        internal::WithContext(NarrowInput(module.functions[entry], name, dims),
+                              "the shape of input '", name, "'"));
+  }
+  if (optimize) {
+    MLRT_RETURN_IF_ERROR(RunPasses(context, options));
+  } else if (options.loops != nullptr) {
+    internal::NoteLoopValues(context);
+  }
+  if (options.loops == nullptr) return absl::OkStatus();
+  for (internal::LoopSummary& loop : internal::SummarizeLoops(context)) {
+    internal::LoopNotes& notes = loop.notes;
+    options.loops->push_back({loop.name, loop.form, loop.window,
+                              loop.block_size, notes.carried, notes.invariants,
+                              notes.batched, notes.hoisted, notes.reason});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Module> ImportAndCompile(const std::string& path,
+                                        const CompileOptions& options) {
+  MLRT_ASSIGN_OR_RETURN(Module module, Import(path));
+  const bool optimize = options.optimize && Extension(path) != ".mlrt";
+  MLRT_RETURN_IF_ERROR(
+      internal::WithContext(Compile(module, options, optimize), path));
+  return module;
+}
+
+}  // namespace
+
+absl::StatusOr<Program> LoadModel(const std::string& path,
+                                  const CompileOptions& options) {
+  MLRT_ASSIGN_OR_RETURN(Module module, ImportAndCompile(path, options));
+  return Access::MakeProgram(std::move(module));
+}
+
+absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
+                                 const CompileOptions& options) {
+  MLRT_ASSIGN_OR_RETURN(Module module,
+                        internal::ParseModule(text, name, BuiltinOps()));
+  MLRT_RETURN_IF_ERROR(Compile(module, options, options.optimize));
+  return Access::MakeProgram(std::move(module));
+}
+
+absl::Status CompileToFile(const std::string& model_path,
+                           const std::string& output_path,
+                           const CompileOptions& options) {
+  MLRT_ASSIGN_OR_RETURN(const Module module,
+                        ImportAndCompile(model_path, options));
+  return internal::WriteModuleFile(module, output_path);
+}
+
+absl::StatusOr<std::string> Disassemble(const std::string& path) {
+  MLRT_ASSIGN_OR_RETURN(const Module module, ReadCompiled(path));
+  return internal::PrintModule(module);
+}
+
+std::vector<std::string> PassNames() { return internal::PassNames(); }
+
+}  // namespace v1
+}  // namespace mlrt

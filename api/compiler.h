@@ -1,0 +1,80 @@
+// Loads models as they come from their frameworks, and compiles them to .mlrt.
+//
+//   absl::StatusOr<mlrt::Program> program = mlrt::LoadModel("vad.onnx");
+
+#ifndef MLRT_API_COMPILER_H_
+#define MLRT_API_COMPILER_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "api/mlrt.h"
+
+namespace mlrt {
+inline namespace v1 {
+
+// What the compiler made of one loop, in the model's own names.
+struct LoopReport {
+  std::string name;
+  std::string form;  // "while", "async_while" or "pmap".
+  std::string
+      window;  // "auto", "auto, at most 4" or a number; "1" for a while.
+  int64_t block_size = 1;  // Source iterations to each step of the loop.
+  std::vector<std::string> carried;
+  std::vector<std::string> invariants;
+  std::vector<std::string> batched;  // Work that runs once for each block.
+  std::vector<std::string> hoisted;  // Work that runs once, before the loop.
+  // What keeps iterations from being independent, or from overlapping at all.
+  std::string reason;
+};
+
+struct CompileOptions {
+  // Without it (-O0) the program is left as it was imported or written.
+  bool optimize = true;
+  // Narrows the shapes of inputs, by name. -1 is a dimension that may vary.
+  std::map<std::string, std::vector<int64_t>> input_shapes;
+  // How often to go through a loop's body to find the shapes that it carries.
+  // If this is set, shapes that still change are an error. By default they are
+  // taken as unknown after 10 times, with a warning.
+  std::optional<int> max_shape_iterations;
+
+  std::vector<std::string>* warnings = nullptr;
+  std::vector<LoopReport>* loops = nullptr;
+
+  // For debugging: passes to leave out, and passes after which to print the
+  // program, by the names that PassNames() gives.
+  std::vector<std::string> disabled_passes;
+  std::vector<std::string> print_after;
+  std::function<void(std::string_view text)> print;
+};
+
+// `path` is a .mlrt, .mlasm or .onnx file. A .mlrt file is already compiled, so
+// no pass runs on it.
+absl::StatusOr<Program> LoadModel(const std::string& path,
+                                  const CompileOptions& options = {});
+
+// Compiles .mlasm text. `name` stands for the file in messages.
+absl::StatusOr<Program> Assemble(std::string_view text,
+                                 std::string_view name = "text",
+                                 const CompileOptions& options = {});
+
+// Writes a .mlrt file, whole or not at all.
+absl::Status CompileToFile(const std::string& model_path,
+                           const std::string& output_path,
+                           const CompileOptions& options = {});
+
+// The text of a .mlrt file. Without `optimize`, it compiles to the same bytes.
+absl::StatusOr<std::string> Disassemble(const std::string& path);
+
+std::vector<std::string> PassNames();
+
+}  // namespace v1
+}  // namespace mlrt
+
+#endif  // MLRT_API_COMPILER_H_
