@@ -55,7 +55,11 @@ cc_toolchain_config(
         PREFIX + "/lib/gcc",
         PREFIX + "/x86_64-conda-linux-gnu",
     ],
-    cxx_flags = ["-std=c++20"],
+    cxx_flags = [
+        "-std=c++20",
+        "-include",
+        "%PRECOMPILED%",
+    ],
     dbg_compile_flags = ["-g"],
     host_system_name = "local",
     link_flags = [

@@ -14,6 +14,7 @@ def _prefix_repository_impl(ctx):
     ])
     ctx.template("BUILD.bazel", ctx.attr.build_file, {
         "%ABSL%": " ".join(absl),
+        "%PRECOMPILED%": ctx.os.environ["MLRT_PRECOMPILED"],
         "%PREFIX%": str(prefix),
     })
     for tool in ["flatc", "protoc"]:
@@ -22,6 +23,6 @@ def _prefix_repository_impl(ctx):
 prefix_repository = repository_rule(
     _prefix_repository_impl,
     attrs = {"build_file": attr.label()},
-    environ = ["MLRT_PREFIX"],
+    environ = ["MLRT_PRECOMPILED", "MLRT_PREFIX"],
     local = True,
 )

@@ -1,12 +1,15 @@
 """Macros for tests and generated code."""
 
+# Test code is not optimized, and has GoogleTest precompiled.
+TEST_COPTS = ["-O0", "-DMLRT_IS_TEST"]
+
 def mlrt_test(name, srcs, deps, size = "small", **kwargs):
-    """A GoogleTest binary. Its own sources are not optimized, which halves their build time."""
+    """A GoogleTest binary."""
     native.cc_test(
         name = name,
         size = size,
         srcs = srcs,
-        copts = ["-O0"],
+        copts = TEST_COPTS,
         deps = deps + ["@deps//:gtest_main"],
         **kwargs
     )
