@@ -1,0 +1,92 @@
+#include "tools/console.h"
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "tools/tensor_files/elements.h"
+
+namespace mlrt::tools {
+namespace {
+
+constexpr int64_t kMaxWholeTensor = 100;  // Elements.
+constexpr int64_t kEdgeItems = 3;
+
+std::string SummarizeTensor(const Tensor& tensor) {
+  if (tensor.num_elements() == 0) return "[]";
+  std::optional<int64_t> edge;
+  if (tensor.num_elements() > kMaxWholeTensor)
+    edge = tensor.shape().size() <= 2 ? kEdgeItems : 1;
+  return SpellNested(
+      tensor.shape(),
+      [&](int64_t index) { return SpellElement(tensor, index); }, edge);
+}
+
+}  // namespace
+
+std::string Defuse(std::string_view text) {
+  std::string safe;
+  uint8_t previous = 0;
+  for (const uint8_t byte : text) {
+    const bool is_c1 =
+        previous == 0xC2 && byte >= 0x80 && byte < 0xA0;  // In UTF-8.
+    if (is_c1) safe.pop_back();
+    if (is_c1 || (absl::ascii_iscntrl(byte) && byte != '\n')) {
+      absl::StrAppend(&safe, "\\x", absl::Hex(byte, absl::kZeroPad2));
+    } else {
+      safe.push_back(static_cast<char>(byte));
+    }
+    previous = byte;
+  }
+  return safe;
+}
+
+void Tell(std::string_view message) {
+  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name,
+               Defuse(message).c_str());
+}
+
+void Warn(absl::Span<const std::string> warnings) {
+  for (const std::string& warning : warnings) Tell("warning: " + warning);
+}
+
+ExitStatus Fail(ExitStatus status, const absl::Status& error) {
+  Tell(error.message());
+  return status;
+}
+
+ExitStatus Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
+      std::fflush(stdout) == 0)
+    return kSuccess;
+  return Fail(kUnusable,
+              absl::ErrnoToStatus(errno, "cannot write to standard output"));
+}
+
+std::string Summarize(const Values& values) {
+  std::string text;
+  for (const auto& [name, value] : values) {
+    absl::StrAppend(&text, absl::StrReplaceAll(Defuse(name), {{"\n", "\\x0a"}}),
+                    ": ", SpellType(value));
+    if (const Tensor* tensor = std::get_if<Tensor>(&value)) {
+      absl::StrAppend(&text, " = ", SummarizeTensor(*tensor));
+    } else if (const List* list = std::get_if<List>(&value)) {
+      const auto element = [&](int64_t index) {
+        return SummarizeTensor((*list)[index]);
+      };
+      absl::StrAppend(&text, " = ",
+                      SpellNested({std::ssize(*list)}, element, kEdgeItems));
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace mlrt::tools

@@ -1,0 +1,64 @@
+#include "tools/explain.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "tools/console.h"
+#include "tools/tensor_files/json.h"
+
+namespace mlrt::tools {
+namespace {
+
+constexpr std::pair<std::string_view, std::vector<std::string> LoopReport::*>
+    kLists[] = {{"carried", &LoopReport::carried},
+                {"invariants", &LoopReport::invariants},
+                {"batched", &LoopReport::batched},
+                {"hoisted", &LoopReport::hoisted}};
+
+void AppendQuoted(std::string* json, const std::string& text) {
+  *json += QuoteJson(text);
+}
+
+void AppendLoop(std::string* json, const LoopReport& loop) {
+  absl::StrAppend(json, "\n  {\"name\": ", QuoteJson(loop.name),
+                  ", \"form\": ", QuoteJson(loop.form),
+                  ", \"window\": ", QuoteJson(loop.window),
+                  ", \"block_size\": ", loop.block_size);
+  for (const auto& [label, list] : kLists) {
+    absl::StrAppend(json, ", \"", label, "\": [",
+                    absl::StrJoin(loop.*list, ", ", AppendQuoted), "]");
+  }
+  absl::StrAppend(json, ", \"reason\": ", QuoteJson(loop.reason), "}");
+}
+
+}  // namespace
+
+std::string ExplainAsText(const std::vector<LoopReport>& loops) {
+  if (loops.empty()) return "no loops to report\n";
+  std::string text;
+  for (const LoopReport& loop : loops) {
+    absl::StrAppend(&text, loop.name, ": ", loop.form, ", window ",
+                    loop.window);
+    if (loop.block_size > 1)
+      absl::StrAppend(&text, ", blocks of ", loop.block_size);
+    for (const auto& [label, list] : kLists) {
+      if (!(loop.*list).empty())
+        absl::StrAppend(&text, "\n  ", label, ": ",
+                        absl::StrJoin(loop.*list, ", "));
+    }
+    absl::StrAppend(
+        &text, loop.reason.empty() ? "" : "\n  reason: ", loop.reason, "\n");
+  }
+  return Defuse(text);
+}
+
+std::string ExplainAsJson(const std::vector<LoopReport>& loops) {
+  return absl::StrCat("{\"loops\": [", absl::StrJoin(loops, ",", AppendLoop),
+                      "\n]}\n");
+}
+
+}  // namespace mlrt::tools

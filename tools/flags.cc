@@ -1,0 +1,255 @@
+#include "tools/flags.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tools/console.h"
+
+namespace mlrt::tools {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+// Adds an option whose text `parse` stores, or refuses as not being `expected`.
+CLI::Option* AddParsed(CLI::App& app, const std::string& name,
+                       const std::string& placeholder, const std::string& help,
+                       const std::string& expected,
+                       const std::function<bool(const std::string&)>& parse) {
+  const auto store = [=](const CLI::results_t& texts) {
+    for (const std::string& text : texts) {
+      if (!parse(text))
+        throw CLI::ValidationError(
+            name, absl::StrCat("expected ", expected, ", found '", text, "'"));
+    }
+    return true;
+  };
+  return app.add_option(name, CLI::callback_t(store), help)
+      ->type_name(placeholder);
+}
+
+template <typename Target>
+CLI::Option* AddDuration(CLI::App& app, const std::string& name, Target& target,
+                         const std::string& help) {
+  return AddParsed(app, name, "TIME", help,
+                   "a time with a unit, such as 200ms or 1.5s",
+                   [&target](const std::string& text) {
+                     absl::Duration duration;
+                     if (!absl::ParseDuration(text, &duration)) return false;
+                     target = duration;
+                     return duration >= absl::ZeroDuration();
+                   });
+}
+
+template <typename Target>
+CLI::Option* AddThreadCount(CLI::App& app, const std::string& name,
+                            Target& target, const std::string& help) {
+  return AddParsed(app, name, "N", help,
+                   absl::StrCat("a number from 1 to ", kMaxThreads),
+                   [&target](const std::string& text) {
+                     int count = 0;
+                     if (!absl::SimpleAtoi(text, &count)) return false;
+                     target = count;
+                     return count >= 1 && count <= kMaxThreads;
+                   });
+}
+
+CLI::Option* AddTolerance(CLI::App& app, const std::string& name,
+                          double& target, const std::string& help) {
+  return AddParsed(
+      app, name, "X", absl::StrCat(help, " (default ", target, ")"),
+      "a number that is not negative", [&target](const std::string& text) {
+        return absl::SimpleAtod(text, &target) && target >= 0 &&
+               std::isfinite(target);
+      });
+}
+
+void AddModel(CLI::App& app, std::string& model) {
+  app.add_option("MODEL", model, "A .mlrt, .mlasm or .onnx file")
+      ->required()
+      ->type_name("");
+}
+
+bool ParseInputShape(const std::string& text, CompileOptions& options) {
+  const size_t split = text.rfind('=');
+  if (split == std::string::npos) return false;
+  const auto [entry, is_new] =
+      options.input_shapes.try_emplace(text.substr(0, split));
+  const std::string dims = text.substr(split + 1);
+  if (dims.empty()) return is_new;  // A scalar.
+  for (const std::string_view word : absl::StrSplit(dims, ',')) {
+    int64_t& dim = entry->second.emplace_back(-1);
+    if (word != "?" && (!absl::SimpleAtoi(word, &dim) || dim < -1))
+      return false;
+  }
+  return is_new;
+}
+
+void AddCompileOptions(CLI::App& app, CompileOptions& options) {
+  const std::string group = "COMPILER OPTIONS";
+  AddParsed(app, "-O", "0|1",
+            "-O0 leaves the program as it was imported or written", "0 or 1",
+            [&options](const std::string& text) {
+              options.optimize = text == "1";
+              return options.optimize || text == "0";
+            })
+      ->group(group);
+  AddParsed(app, "--input-shape", "NAME=DIMS",
+            "Narrow the shape of an input: x=1,?,16. Repeatable",
+            "one shape for each input, such as x=1,?,16",
+            [&options](const std::string& text) {
+              return ParseInputShape(text, options);
+            })
+      ->take_all()
+      ->group(group);
+  AddParsed(app, "--max-shape-iterations", "N",
+            "Fail unless the shapes that a loop carries settle within N sweeps",
+            "a number from 1 up",
+            [&options](const std::string& text) {
+              int& sweeps = options.max_shape_iterations.emplace();
+              return absl::SimpleAtoi(text, &sweeps) && sweeps >= 1;
+            })
+      ->group(group);
+  const std::vector<std::string> passes = PassNames();
+  const std::string names = absl::StrJoin(passes, ", ");
+  const auto add_passes = [&](const std::string& flag, const std::string& help,
+                              std::vector<std::string>& chosen) {
+    AddParsed(app, flag, "PASS", help, "one of " + names,
+              [passes, &chosen](const std::string& text) {
+                chosen.push_back(text);
+                return std::ranges::count(passes, text) > 0;
+              })
+        ->take_all()
+        ->group(group);
+  };
+  add_passes("--disable-pass",
+             "Leave out a pass. Repeatable. The passes are " + names,
+             options.disabled_passes);
+  add_passes("--print-after",
+             "Print the program to standard error after a pass. Repeatable",
+             options.print_after);
+  options.print = [](std::string_view text) {
+    std::fputs(Defuse(text).c_str(), stderr);
+  };
+}
+
+void AddLimits(CLI::App& app, RunOptions& options) {
+  AddParsed(
+      app, "--parallel-iterations", "N|auto",
+      "The window of every parallel loop (default: the program's)",
+      "'auto' or a number from 1 up", [&options](const std::string& text) {
+        int64_t& window = options.parallel_iterations.emplace(kAutoWindow);
+        return text == "auto" ||
+               (absl::SimpleAtoi(text, &window) && window >= 1);
+      });
+  AddDuration(app, "--timeout", options.timeout,
+              "Stop a run after this long, such as 200ms");
+  app.add_option("--max-memory", options.max_memory,
+                 "Stop a run that needs more, such as 64MiB")
+      ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()))
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->option_text("SIZE");
+}
+
+void Parse(CLI::App& app, int argc, char** argv) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success&) {
+    std::exit(Print(app.help()));
+  } catch (const CLI::ParseError& error) {
+    Tell(absl::StrCat(error.what(), "\nRun with --help for the usage."));
+    std::exit(kUnusable);
+  }
+}
+
+}  // namespace
+
+RunFlags ParseRunFlags(int argc, char** argv) {
+  RunFlags flags;
+  CLI::App app("Runs a model, and prints or saves its outputs.", "mlrt-run");
+  app.footer(
+      "Exit status: 0 success; 1 the run failed or --expect did not match; 2 "
+      "bad usage, model or input; "
+      "3 the deadline or the memory limit; 130 interrupted.");
+  AddModel(app, flags.model);
+  app.add_option("--inputs", flags.inputs_file,
+                 "Inputs by name, from a .npz or .json file")
+      ->type_name("FILE");
+  app.add_option("--input", flags.inputs,
+                 "One input, as JSON or a .npy file: n=100, x=[1,2.5], "
+                 "x=x.npy. Repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUE");
+  app.add_option("--save", flags.save_file,
+                 "Write the outputs to a .npz or .json file")
+      ->type_name("FILE");
+  CLI::Option* expect =
+      app.add_option("--expect", flags.expect_file,
+                     "Compare the outputs with a .npz or .json file")
+          ->type_name("FILE");
+  AddTolerance(app, "--rtol", flags.tolerance.relative, "Relative tolerance")
+      ->needs(expect);
+  AddTolerance(app, "--atol", flags.tolerance.absolute, "Absolute tolerance")
+      ->needs(expect);
+  AddThreadCount(
+      app, "--threads", flags.runtime.threads,
+      "The most threads that work at once (default: one for each CPU)");
+  AddLimits(app, flags.run);
+  CLI::Option* bench =
+      AddDuration(app, "--bench", flags.bench,
+                  "Repeat warm runs for this long, and print their times");
+  AddThreadCount(app, "--clients", flags.clients,
+                 "Concurrent callers (default 1)")
+      ->needs(bench);
+  app.add_flag("--json", flags.json,
+               "Print one JSON object: the times of --bench, or else the "
+               "outputs in full");
+  AddCompileOptions(app, flags.compile);
+  Parse(app, argc, argv);
+  return flags;
+}
+
+CompileFlags ParseCompileFlags(int argc, char** argv) {
+  CompileFlags flags;
+  CLI::App app("Compiles a model to a .mlrt file.", "mlrt-compile");
+  AddModel(app, flags.model);
+  app.add_option("-o,--output", flags.output,
+                 "The file to write. It may be left out with --explain")
+      ->type_name("FILE.mlrt");
+  CLI::Option* explain = app.add_flag(
+      "--explain", flags.explain, "Print what became of each loop, and why");
+  app.add_flag("--json", flags.json, "Print the explanation as JSON")
+      ->needs(explain);
+  AddCompileOptions(app, flags.compile);
+  app.callback([&] {
+    if (!flags.output && !flags.explain)
+      throw CLI::RequiredError("-o FILE.mlrt");
+  });
+  Parse(app, argc, argv);
+  return flags;
+}
+
+DumpFlags ParseDumpFlags(int argc, char** argv) {
+  DumpFlags flags;
+  CLI::App app(
+      "Prints a program as .mlasm text, which mlrt-compile -O0 turns back into "
+      "the same bytes.",
+      "mlrt-dump");
+  app.add_option("FILE", flags.file, "A .mlrt file")->required()->type_name("");
+  Parse(app, argc, argv);
+  return flags;
+}
+
+}  // namespace mlrt::tools

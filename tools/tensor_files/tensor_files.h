@@ -1,0 +1,29 @@
+// Files of named values, told apart by their extensions (docs/tools.md).
+
+#ifndef MLRT_TOOLS_TENSOR_FILES_TENSOR_FILES_H_
+#define MLRT_TOOLS_TENSOR_FILES_TENSOR_FILES_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "tools/tensor_files/ports.h"
+
+namespace mlrt::tools {
+
+// An error unless `path` ends in .npz or .json.
+absl::Status CheckValuesPath(const std::string& path);
+
+// Each value must belong to one of `ports`, but a port may have none. Whether a
+// value fits its port's type is for Program::CheckInputs() to say.
+absl::StatusOr<Values> ReadValues(const std::string& path, Ports ports);
+
+// Leaves the file either as it was or complete.
+absl::Status WriteValues(const std::string& path, const Values& values);
+
+// Reads "NAME=JSON" or "NAME=FILE.npy".
+absl::StatusOr<NamedValue> ReadAssignment(std::string_view text, Ports ports);
+
+}  // namespace mlrt::tools
+
+#endif  // MLRT_TOOLS_TENSOR_FILES_TENSOR_FILES_H_
