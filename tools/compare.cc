@@ -42,7 +42,7 @@ std::optional<std::string> CompareElements(const Tensor& found,
       first = i;
   }
   if (count == 0) return std::nullopt;
-  const std::string values =
+  std::string values =
       absl::StrCat("is ", SpellElement(found, first), ", expected ",
                    SpellElement(expected, first));
   if (found.shape().empty()) return values;
