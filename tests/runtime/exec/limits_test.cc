@@ -1,0 +1,255 @@
+// The window, deadlines, cancellation, the memory limit, and ops that complete
+// later.
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/synchronization/notification.h"
+#include "runtime/op/async_call.h"
+#include "runtime/op/kernel.h"
+#include "tests/support/matchers.h"
+#include "tests/support/schedules.h"
+
+namespace mlrt::internal {
+namespace {
+
+using ::testing::HasSubstr;
+
+// What the test's two ops do. `enter` completes later, and `leave` at once.
+std::function<void(const std::shared_ptr<AsyncCall>&)> on_enter;
+std::function<void()> on_leave;
+
+const OpRegistry* TestOps() {
+  static const OpRegistry* const kOps = [] {
+    auto* ops = new OpRegistry;
+    AddBuiltinOps(*ops);
+    const auto same_type = [](RuleContext& context) {
+      context.result() = context.type(0);
+      return absl::OkStatus();
+    };
+    ops->Add({.name = "enter",
+              .operands = {"x"},
+              .types = same_type,
+              .shapes = same_type,
+              .start = [](const std::shared_ptr<AsyncCall>& call) {
+                on_enter(call);
+              }});
+    ops->Add({.name = "leave",
+              .operands = {"x"},
+              .types = same_type,
+              .shapes = same_type,
+              .prepare = [](PrepareContext& context) {
+                return context.BindValues([](KernelCall& call) {
+                  on_leave();
+                  call.result() = call.operand(0);
+                });
+              }});
+    return ops;
+  }();
+  return kOps;
+}
+
+// Both loops, around the same work on %i.
+std::vector<std::unique_ptr<const Executable>> BothLoops(
+    std::string_view work) {
+  std::vector<std::unique_ptr<const Executable>> loops;
+  loops.push_back(LoadText(absl::StrCat(R"(
+    func @main(%n: i64) {
+      pmap @item(%n)
+    }
+    func @item(%counter: i64, %i: i64) {
+      )",
+                                        work, "\n}"),
+                           TestOps()));
+  loops.push_back(LoadText(absl::StrCat(R"(
+    func @main(%n: i64) {
+      %count = async_while @step(true, 0, %n) {invariant_size = 1}
+    }
+    func @step(%more: promise<bool>, %i_in: future<i64>, %i_out: promise<i64>, %n: i64) {
+      %i = await %i_in
+      %after = add %i, 1
+      set %i_out, %after
+      %go = less %after, %n
+      set %more, %go
+      )",
+                                        work, "\n}"),
+                           TestOps()));
+  return loops;
+}
+
+Value Int(int64_t value) { return Value::Of(value); }
+constexpr int64_t kEndless = 1'000'000'000'000;
+
+TEST(WindowTest, ExactlyThatManyIterationsWait) {
+  for (const auto& loop : BothLoops("%x = enter %i\n %y = leave %x")) {
+    for (const Schedule& schedule : AllSchedules()) {
+      if (!schedule.window) continue;
+      absl::Mutex mutex;
+      std::vector<std::shared_ptr<AsyncCall>> held;
+      int64_t in_flight = 0;
+      int64_t most_in_flight = 0;
+      // No call ends until a whole window of them waits, and then not at once,
+      // so that one too many would have time to start.
+      on_enter = [&](const std::shared_ptr<AsyncCall>& call) {
+        absl::MutexLock lock(mutex);
+        most_in_flight = std::max(most_in_flight, ++in_flight);
+        held.push_back(call);
+        if (std::ssize(held) == schedule.window)
+          call->CompleteAfter(absl::Milliseconds(2), {Int(0)});
+      };
+      on_leave = [&] {
+        absl::MutexLock lock(mutex);
+        --in_flight;
+        if (std::ssize(held) != schedule.window) return;
+        for (const auto& call : std::exchange(held, {}))
+          call->Complete(std::vector{Int(0)});
+      };
+      EXPECT_OK(RunUnder(schedule, *loop, {Int(3 * *schedule.window)},
+                         {.timeout = absl::Seconds(20)}))
+          << schedule;
+      EXPECT_EQ(most_in_flight, schedule.window) << schedule;
+    }
+  }
+}
+
+TEST(WindowTest, AutoOverlapsWaits) {
+  for (const auto& loop : BothLoops("%x = delay %i, 1000000")) {
+    // On the fake clock, 64 waits of a second fit in two only if they overlap.
+    EXPECT_OK(
+        RunUnder({.seed = 1}, *loop, {Int(64)}, {.timeout = absl::Seconds(2)}));
+    EXPECT_THAT(RunUnder({.seed = 1, .window = 1}, *loop, {Int(64)},
+                         {.timeout = absl::Seconds(2)}),
+                FailsWith("deadline"));
+  }
+}
+
+TEST(WindowTest, MemoryFollowsTheWindowAndNotTheTripCount) {
+  for (const auto& loop :
+       BothLoops("%big = expand %i, [1000]\n %x = delay %big, 1000")) {
+    const auto peak = [&](int64_t trips, int64_t window) {
+      int64_t bytes = 0;
+      EXPECT_OK(RunUnder({.seed = 2, .window = window}, *loop, {Int(trips)},
+                         {.peak_memory = &bytes}));
+      return bytes;
+    };
+    EXPECT_LE(peak(5000, 4), peak(50, 4) * 11 / 10);
+    EXPECT_GT(peak(50, 16), peak(50, 4) * 2);
+  }
+}
+
+TEST(StopTest, ADeadlineEndsLoopsAndWaits) {
+  for (std::string_view work :
+       {"", "%x = delay %i, 3600000000", "while true (%j) { yield true }"}) {
+    for (const auto& loop : BothLoops(work)) {
+      EXPECT_EQ(
+          RunEverywhere(*loop, {kEndless}, {.timeout = absl::Milliseconds(2)}),
+          "error: the deadline of 2ms has passed");
+    }
+  }
+}
+
+TEST(StopTest, ADeadlineEndsALongKernel) {
+  const auto program = LoadText(R"(
+    func @main() -> (y: f32[?,?]) {
+      %x = expand 1.0, [4000, 4000]
+      %y = matmul %x, %x
+      return %y
+    })");
+  // The fake clock moves only when it is read, which the kernel must keep
+  // doing.
+  EXPECT_THAT(RunUnder({.seed = 1}, *program, {},
+                       {.timeout = absl::Microseconds(1500)}),
+              FailsWith("deadline"));
+}
+
+TEST(StopTest, CancellingWakesAWaitAndALateAnswerIsDropped) {
+  for (int threads : {1, 2, 8}) {
+    for (const auto& loop : BothLoops("%x = enter %i")) {
+      absl::Notification entered;
+      std::shared_ptr<AsyncCall> kept;
+      int hooks_run = 0;
+      on_enter = [&](const std::shared_ptr<AsyncCall>& call) {
+        kept = call;
+        call->OnCancel([&] { ++hooks_run; });
+        entered.Notify();
+      };
+      CancelSignal signal;
+      std::jthread canceller([&] {
+        entered.WaitForNotification();
+        signal.Cancel();
+      });
+      EXPECT_THAT(
+          RunUnder({.threads = threads}, *loop, {Int(1)}, {.cancel = &signal}),
+          FailsWith("cancelled"));
+      EXPECT_EQ(hooks_run, 1);
+      EXPECT_EQ(kept->operands()[0].IntAt(0), 0);
+      kept->Complete(std::vector{Int(0)});
+      EXPECT_THAT(
+          RunUnder({.threads = threads}, *loop, {Int(1)}, {.cancel = &signal}),
+          FailsWith("cancelled"));
+    }
+  }
+}
+
+TEST(OutsideCallTest, AnotherThreadMayAnswerOrFail) {
+  const auto program = LoadText(
+      "func @main(%n: i64) -> (x: i64) {\n %x = enter %n\n return %x\n}",
+      TestOps());
+  const auto outcome = [&](const absl::StatusOr<std::vector<Value>>& answer) {
+    std::jthread other;
+    on_enter = [&](const std::shared_ptr<AsyncCall>& call) {
+      other = std::jthread([call, &answer] { call->Complete(answer); });
+    };
+    return Describe(RunUnder({.threads = 1}, *program, {Int(0)}));
+  };
+  EXPECT_EQ(outcome(std::vector{Int(5)}), "5");
+  EXPECT_THAT(outcome(absl::NotFoundError("no such key")),
+              HasSubstr("enter: no such key (in @main, at test:2)"));
+  EXPECT_THAT(outcome(std::vector{Value::Of(1.5F)}),
+              HasSubstr("gave f32 for a result of type i64"));
+}
+
+TEST(MemoryTest, RunawayGrowthMeetsTheLimit) {
+  const auto program = LoadText(R"(
+    func @main() -> (x: i64[?]) {
+      %x = while true, [1] (%i, %a: i64[?]) {
+        %b = concat %a, %a
+        yield true, %b
+      }
+      return %x
+    })");
+  for (const Schedule& schedule : AllSchedules(1)) {
+    int64_t peak = 0;
+    const auto outcome = RunUnder(
+        schedule, *program, {}, {.max_memory = 1 << 20, .peak_memory = &peak});
+    EXPECT_TRUE(absl::IsResourceExhausted(outcome.status()))
+        << outcome.status();
+    EXPECT_LE(peak, 1 << 20);
+  }
+}
+
+TEST(MemoryTest, TheWindowShrinksBeforeARunIsRefused) {
+  // Every iteration in flight starts small, and then wants most of the limit.
+  for (const auto& loop : BothLoops(R"(
+      %x = delay %i, 50
+      %big = expand %x, [80000]
+      %y = delay %big, 50)")) {
+    EXPECT_EQ(RunEverywhere(*loop, {12}, {.max_memory = 1 << 20}), "");
+  }
+}
+
+TEST(MemoryTest, AHugeWindowIsHeldToTheFibersThereAre) {
+  for (const auto& loop : BothLoops("%x = delay %i, 1000000")) {
+    EXPECT_OK(RunUnder({.seed = 3, .window = 1'000'000}, *loop, {Int(20'000)}));
+  }
+}
+
+}  // namespace
+
+}  // namespace mlrt::internal
