@@ -1,10 +1,14 @@
 #include "compiler/ir/infer_types.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
 
@@ -15,6 +19,40 @@ namespace {
 // a long chain of calls cannot overflow the stack.
 constexpr int kMaxDepth = 200;
 
+constexpr char kWidened[] = ", so they are taken as unknown";
+
+// `values`, and all in `loop` that is made from them in any later iteration.
+absl::flat_hash_set<ValueId> DependentsOf(const Instruction& loop,
+                                          std::vector<ValueId> values) {
+  // A negative id stands for an instruction, between its inputs and its
+  // outputs.
+  absl::flat_hash_map<ValueId, std::vector<ValueId>> flows_to;
+  ValueId node = 0;
+  const auto connect = [&](const std::vector<ValueId>& inputs,
+                           const std::vector<ValueId>& outputs) {
+    for (ValueId id : inputs) flows_to[id].push_back(node);
+    std::ranges::copy(outputs, std::back_inserter(flows_to[node]));
+  };
+  const Region& body = loop.regions[0];
+  Walk(body, [&](const Instruction& instruction) {
+    --node;
+    connect(instruction.operands, instruction.results);
+    for (const Region& region : instruction.regions)
+      connect(region.results, region.arguments);
+  });
+  for (size_t i = 1; i < body.results.size(); ++i)
+    flows_to[body.results[i]].push_back(body.arguments[i]);
+  absl::flat_hash_set<ValueId> reached(values.begin(), values.end());
+  while (!values.empty()) {
+    const ValueId from = values.back();
+    values.pop_back();
+    for (ValueId to : flows_to[from]) {
+      if (reached.insert(to).second) values.push_back(to);
+    }
+  }
+  return reached;
+}
+
 // Starts from the most exact types and only ever widens them. A loop that is
 // visited again goes on from the types that it had, so nested loops take
 // polynomial time and not exponential.
@@ -24,7 +62,10 @@ class Inference {
       : module_(module),
         symbols_(module),
         options_(options),
-        states_(module.functions.size()) {}
+        states_(module.functions.size()) {
+    if (options.warnings != nullptr)
+      warned_.insert(options.warnings->begin(), options.warnings->end());
+  }
 
   absl::Status Run() {
     const int entry = symbols_.FunctionIndex(kEntryFunction);
@@ -48,8 +89,9 @@ class Inference {
     bool is_called = false;   // Its parameters come from calls.
     bool is_current = false;  // Its body agrees with its parameters.
     bool is_active = false;
-    bool has_results = false;     // A caller has relied on its results.
-    std::vector<bool> is_seeded;  // By ValueId, for the arguments of loops.
+    bool has_results = false;  // A caller has relied on its results.
+    // The types that carried values had before, for the loops visited so far.
+    absl::flat_hash_map<ValueId, Type> declared;
   };
 
   // Widens `type` to cover `other`, and says whether that changed it.
@@ -64,7 +106,6 @@ class Inference {
     Function& function = module_.functions[index];
     if (state.is_current) return absl::OkStatus();
     state.is_called = state.is_current = state.is_active = true;
-    state.is_seeded.resize(function.values.size());
     MLRT_RETURN_IF_ERROR(VisitRegion(index, function.body, depth));
     state.is_active = false;
     for (size_t i = 0; i < function.results.size(); ++i) {
@@ -91,12 +132,7 @@ class Inference {
           MLRT_RETURN_IF_ERROR(VisitRegion(index, branch, depth + 1));
         }
       }
-      if (instruction.opcode == Opcode::kSet ||
-          instruction.opcode == Opcode::kForward ||
-          instruction.opcode == Opcode::kAssign) {
-        continue;  // They have no results, and their targets keep declared
-                   // types.
-      }
+      if (instruction.results.empty()) continue;
       absl::StatusOr<ResultTypes> inferred =
           InferResultTypes(symbols_, function, instruction);
       if (!inferred.ok()) {
@@ -118,43 +154,45 @@ class Inference {
     const auto carried = [&](size_t i) -> Type& {
       return function.values[body.arguments[i]].type;
     };
-    const bool is_seeded = states_[index].is_seeded[body.arguments[0]];
-    states_[index].is_seeded[body.arguments[0]] = true;
+    auto& declared = states_[index].declared;
     for (size_t i = 1; i < loop.operands.size(); ++i) {
-      if (!is_seeded) carried(i) = function.type(loop.operands[i]);
+      // The first time, this puts the declared type aside.
+      if (declared.try_emplace(body.arguments[i], carried(i)).second)
+        carried(i) = function.type(loop.operands[i]);
       Widen(carried(i), function.type(loop.operands[i]));
     }
     for (int sweep = 1;; ++sweep) {
       MLRT_RETURN_IF_ERROR(VisitRegion(index, body, depth));
-      bool changed = false;
       std::vector<Type> yielded;
+      yielded.reserve(body.results.size());
       for (ValueId id : body.results) yielded.push_back(function.type(id));
+      std::vector<ValueId> changed;
       for (size_t i = 1; i < loop.operands.size(); ++i) {
-        changed |= Widen(carried(i), yielded[i]);
+        if (Widen(carried(i), yielded[i])) changed.push_back(body.arguments[i]);
       }
-      if (!changed) return absl::OkStatus();
+      if (changed.empty()) return absl::OkStatus();
       if (sweep < options_.max_sweeps) continue;
       MLRT_RETURN_IF_ERROR(ReportWidening(loop));
-      // Any of them could change in a later sweep, unless it is passed on as
-      // is.
+      const absl::flat_hash_set<ValueId> unsettled =
+          DependentsOf(loop, std::move(changed));
       for (size_t i = 1; i < loop.operands.size(); ++i) {
-        if (body.results[i] != body.arguments[i])
-          carried(i) = carried(i).Widest();
+        if (!unsettled.contains(body.arguments[i])) continue;
+        // An `assign` or a `set` may count on what the program declares.
+        const Type& known = declared.at(body.arguments[i]);
+        carried(i) = known.Accepts(carried(i)) ? known : known.Widest();
       }
     }
   }
 
-  absl::Status ReportWidening(const Instruction& loop) const {
+  absl::Status ReportWidening(const Instruction& loop) {
     const std::string message =
         absl::StrCat("the shapes carried by loop '",
                      loop.attributes.Get(kLoopName, loop.location),
                      "' still change after ", options_.max_sweeps, " sweep(s)");
     if (options_.widening_is_an_error) return Invalid(message);
-    if (options_.warnings != nullptr) {
-      const std::string warning = message + ", so they are taken as unknown";
-      if (std::ranges::count(*options_.warnings, warning) == 0) {
-        options_.warnings->push_back(warning);
-      }
+    if (options_.warnings != nullptr &&
+        warned_.insert(message + kWidened).second) {
+      options_.warnings->push_back(message + kWidened);
     }
     return absl::OkStatus();
   }
@@ -198,6 +236,7 @@ class Inference {
   const SymbolTable symbols_;
   const InferOptions& options_;
   std::vector<State> states_;
+  absl::flat_hash_set<std::string> warned_;
   bool stale_ = false;
 };
 

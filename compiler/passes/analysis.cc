@@ -6,12 +6,15 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/bytecode/typing.h"
 #include "runtime/op/rule_context.h"
 
 namespace mlrt::internal {
 namespace {
+
+constexpr std::string_view kHoistedMark = ", iteration 0 of '";
 
 Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
   const OpDef& op = *instruction.op;
@@ -79,6 +82,19 @@ Failure HowItMayFail(const Function& function, const Instruction& instruction) {
     }
   }
   return Failure::kNever;
+}
+
+void MarkAsHoisted(const Instruction& loop, Instruction& op) {
+  // Outer loops come first, as in the rest of a message.
+  op.location.insert(
+      std::min(op.location.find(kHoistedMark), op.location.size()),
+      absl::StrCat(kHoistedMark,
+                   loop.attributes.Get<std::string>(kLoopName, ""), "'"));
+}
+
+bool IsPlainOp(const Instruction& instruction) {
+  return instruction.opcode == Opcode::kOp &&
+         !absl::StrContains(instruction.location, kHoistedMark);
 }
 
 int64_t CountInstructions(const Region& region) {

@@ -29,6 +29,14 @@ enum class Failure {
 };
 Failure HowItMayFail(const Function& function, const Instruction& instruction);
 
+// Has a failure of `op`, which is leaving `loop`, still name iteration 0 of it.
+void MarkAsHoisted(const Instruction& loop, Instruction& op);
+
+// Whether it is an op whose failure names no iteration beyond those of the
+// loops around it. Such ops may change places with each other. Anything else
+// that may fail keeps its order with all that may fail.
+bool IsPlainOp(const Instruction& instruction);
+
 int64_t CountInstructions(const Region& region);
 
 // How deeply regions nest inside `region`.

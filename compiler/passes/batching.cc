@@ -105,7 +105,9 @@ bool CanBatch(const Function& function, const Instruction& op,
     case Batching::kPermutation:
       return only_first_varies;
     case Batching::kReshape:
+      // With the wrong number of elements, a block might fit where a row fails.
       return only_first_varies &&
+             function.type(op.operands[0]).shape.is_static() &&
              function.values[op.operands[1]].is_constant() &&
              result.num_elements() > 0;
     case Batching::kFirstOperand:

@@ -4,12 +4,10 @@
 // iteration. Two rules see to that, with nothing to undo or run again:
 //
 // - An op is batched only if it cannot fail, or if it depends on nothing but
-// rows
-//   and invariants. Then it sees the same shapes every time, fails in iteration
-//   0 if at all, and runs before everything else.
+//   rows and invariants. Then it sees the same shapes every time, fails in
+//   iteration 0 if at all, and runs before everything else.
 // - All other work that may fail shares one serial stage, which meets the
-// failures
-//   in their order.
+//   failures in their order.
 
 #include "compiler/passes/block_plan.h"
 
@@ -145,6 +143,7 @@ class Planner {
     const auto is_front = [&](ValueId id) { return IsFront(id); };
     needs_.resize(nodes_.size());
     int last_fallible = -1;
+    bool may_overtake = true;
     for (int n = 0; n < std::ssize(nodes_); ++n) {
       Node& node = nodes_[n];
       if (node.instruction == nullptr || !node.is_needed) continue;
@@ -157,8 +156,10 @@ class Planner {
       node.is_batchable =
           node.reads_row || (failure != Failure::kOnData &&
                              CanBatch(function_, instruction, varies));
-      node.is_front =
-          node.is_batchable && std::ranges::all_of(node.reads, is_front);
+      may_overtake &= failure == Failure::kNever || IsPlainOp(instruction);
+      node.is_front = node.is_batchable &&
+                      std::ranges::all_of(node.reads, is_front) &&
+                      (failure == Failure::kNever || may_overtake);
       if (failure != Failure::kNever && !node.is_front) {
         node.is_batchable = false;
         if (last_fallible >= 0) Glue(last_fallible, n);
@@ -220,14 +221,12 @@ class Planner {
       for (int n : component) {
         for (int needed : needs_[n]) {
           if (component_of[needed] == id) continue;
-          // Two heavy cycles get stages of their own, so that they can overlap.
           const int after = nodes_[needed].stage;
           const bool same_kind = (after % 2 == 1) == is_serial;
-          stage = std::max(
-              stage,
-              after + (!same_kind                                       ? 1
-                       : is_heavy[id] && is_heavy[component_of[needed]] ? 2
-                                                                        : 0));
+          stage = std::max(stage, same_kind ? after : after + 1);
+          // Two heavy cycles get stages of their own, so that they can overlap.
+          if (is_heavy[id] && is_heavy[component_of[needed]])
+            stage = std::max(stage, after + 2);
         }
       }
       for (int n : component) nodes_[n].stage = stage;
@@ -260,8 +259,8 @@ class Planner {
   bool Pays() const {
     double gain = 0;
     absl::flat_hash_map<int, double> serial_costs;
-    absl::flat_hash_set<std::pair<ValueId, int>>
-        handed_on;  // To a stage, or -1 for from one.
+    // Each value with the stage that reads it, or with -1 once it is stacked.
+    absl::flat_hash_set<std::pair<ValueId, int>> handed_on;
     for (const Node& node : nodes_) {
       if (!node.is_needed) continue;
       if (node.stage % 2 == 1) {

@@ -47,7 +47,7 @@ class Clusterer {
       // An op that fails must not be overtaken by a loop that fails, or by an
       // effect.
       barriers_before_[i + 1] =
-          barriers_before_[i] + (code_[i].opcode != Opcode::kOp ? 1 : 0);
+          barriers_before_[i] + (IsPlainOp(code_[i]) ? 0 : 1);
       if (!Fuses(code_[i])) continue;
       members_[i] = {i};
       producer[code_[i].results[0]] = i;
@@ -76,8 +76,7 @@ class Clusterer {
 
   // The interpreter's own arithmetic is faster on scalars.
   bool Fuses(const Instruction& instruction) const {
-    if (instruction.opcode != Opcode::kOp || !instruction.op->fuses)
-      return false;
+    if (!IsPlainOp(instruction) || !instruction.op->fuses) return false;
     const Type& type = function_.type(instruction.results[0]);
     return IsFloat(type.dtype) && !type.is_scalar();
   }

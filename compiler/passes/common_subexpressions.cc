@@ -16,14 +16,13 @@
 namespace mlrt::internal {
 namespace {
 
-// 0.0 and -0.0 are different settings, though they compare equal.
-bool SameAttributes(const Attributes& a, const Attributes& b) {
-  return a == b && std::ranges::equal(a, b, [](const auto& x, const auto& y) {
-           const double* number = std::get_if<double>(&x.second);
-           return number == nullptr ||
-                  std::bit_cast<uint64_t>(*number) ==
-                      std::bit_cast<uint64_t>(std::get<double>(y.second));
-         });
+// Numbers go by their bits: 0.0 is not -0.0, and a NaN is itself.
+bool SameAttribute(const Attributes::Entry& a, const Attributes::Entry& b) {
+  const double* x = std::get_if<double>(&a.second);
+  const double* y = std::get_if<double>(&b.second);
+  if (x == nullptr || y == nullptr) return a == b;
+  return a.first == b.first &&
+         std::bit_cast<uint64_t>(*x) == std::bit_cast<uint64_t>(*y);
 }
 
 struct SameOp {
@@ -36,7 +35,7 @@ struct SameOp {
   bool operator()(const Instruction* a, const Instruction* b) const {
     return a->op == b->op && a->operands == b->operands &&
            a->results.size() == b->results.size() &&
-           SameAttributes(a->attributes, b->attributes);
+           std::ranges::equal(a->attributes, b->attributes, SameAttribute);
   }
 };
 
@@ -74,6 +73,14 @@ class Merger {
       const auto [first, is_new] = available_.insert(&instruction);
       if (is_new) {
         added.push_back(&instruction);
+        continue;
+      }
+      // Ops that must fail can be declared with any shapes.
+      if (!std::ranges::equal(instruction.results, (*first)->results,
+                              [&](ValueId old_id, ValueId new_id) {
+                                return function_.type(old_id).Accepts(
+                                    function_.type(new_id));
+                              })) {
         continue;
       }
       for (size_t i = 0; i < instruction.results.size(); ++i) {

@@ -21,7 +21,9 @@ Type Guess(Type type) {
   if (!type.is_tensor()) return type;
   if (!type.shape.has_rank()) type.shape = Shape::OfRank(2);
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
-    if (type.shape[axis] == kUnknownDim) type.shape[axis] = kGuessedDim;
+    if (type.shape[axis] != kUnknownDim) continue;
+    type.shape[axis] = kGuessedDim;
+    if (!type.shape.is_within_limit()) type.shape[axis] = 1;
   }
   return type;
 }
@@ -107,18 +109,19 @@ double CostModel::Of(const Function& function, const Region& region) {
 }
 
 double CostModel::OfCallee(const Instruction& call) {
+  if (const auto known = function_costs_.find(call.target);
+      known != function_costs_.end()) {
+    return known->second;
+  }
   const int index = symbols_.FunctionIndex(call.target);
   if (index < 0 || depth_ == kDeepestCall) return kScalarNanos;
-  function_costs_.resize(symbols_.module().functions.size(), -1);
-  if (function_costs_[index] < 0) {
-    const Function& callee = symbols_.module().functions[index];
-    function_costs_[index] = kScalarNanos;  // For a call of itself.
-    ++depth_;
-    const double cost = Of(callee, callee.body);
-    --depth_;
-    function_costs_[index] = cost;
-  }
-  return function_costs_[index];
+  const Function& callee = symbols_.module().functions[index];
+  Record(call.target, kScalarNanos);  // For a call of itself.
+  ++depth_;
+  const double cost = Of(callee, callee.body);
+  --depth_;
+  Record(call.target, cost);
+  return cost;
 }
 
 double GuessBytes(const Type& type) {

@@ -1,8 +1,9 @@
 #ifndef MLRT_COMPILER_PASSES_COST_H_
 #define MLRT_COMPILER_PASSES_COST_H_
 
-#include <vector>
+#include <string>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/passes/analysis.h"
 #include "runtime/bytecode/module.h"
 
@@ -17,11 +18,16 @@ class CostModel {
   double Of(const Function& function, const Instruction& instruction);
   double Of(const Function& function, const Region& region);
 
+  // For a function that is not in the module yet.
+  void Record(const std::string& function, double cost) {
+    function_costs_[function] = cost;
+  }
+
  private:
   double OfCallee(const Instruction& call);
 
   const SymbolTable& symbols_;
-  std::vector<double> function_costs_;  // Negative until known.
+  absl::flat_hash_map<std::string, double> function_costs_;
   int depth_ = 0;
 };
 

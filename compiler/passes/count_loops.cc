@@ -47,7 +47,8 @@ class Counter {
         definitions_(definitions),
         loop_(loop),
         body_(loop.regions[0]),
-        defined_(DefinedIn(body_)) {
+        defined_(DefinedIn(body_)),
+        arguments_(body_.arguments.begin(), body_.arguments.end()) {
     steps_[body_.arguments[0]] = 1;
     for (size_t i = 1; i < body_.arguments.size(); ++i) {
       const std::optional<Offset> next = AsOffset(body_.results[i]);
@@ -58,9 +59,14 @@ class Counter {
     }
   }
 
-  bool Rewrite(Builder& b) {
+  bool Rewrite(ModuleRewriter& rewriter, Builder& b) {
     std::optional<ValueId> count = TripCount(function_, definitions_, loop_);
     if (count ? starts_.empty() : !FindTests()) return false;
+    const auto may_miss = [&](const Test& test) { return MayMissBound(test); };
+    if (std::ranges::any_of(tests_, may_miss) &&
+        !(rewriter.MayWrap(loop_, 1) && rewriter.MayCopy(loop_))) {
+      return false;
+    }
     std::optional<ValueId> is_exact;
     if (!count) count = EmitCount(b, is_exact);
     if (!is_exact) {
@@ -93,7 +99,7 @@ class Counter {
     int64_t offset = 0;
     for (int length = 0; length < kLongestChain && defined_.contains(id);
          ++length) {
-      if (std::ranges::count(body_.arguments, id) != 0) {
+      if (arguments_.contains(id)) {
         return function_.type(id).is_scalar()
                    ? std::optional(Offset{id, offset})
                    : std::nullopt;
@@ -161,6 +167,11 @@ class Counter {
     return false;
   }
 
+  bool MayMissBound(const Test& test) const {
+    return test.kind != Test::Kind::kBefore ||
+           std::abs(steps_.at(test.counter.root)) > 1;
+  }
+
   static ValueId Widen(Builder& b, ValueId id) {
     return b.Op("cast", {id}, {{"to", DType::kI64}});
   }
@@ -181,8 +192,8 @@ class Counter {
         b.Op("add", {start == starts_.end() ? b.Int(0) : start->second,
                      Integer(b, dtype, test.counter.offset)});
     ValueId bound = test.bound;
-    if (step <
-        0) {  // Flipping every bit reverses the order, and cannot overflow.
+    // Flipping every bit reverses the order, and cannot overflow.
+    if (step < 0) {
       first = b.Op("sub", {Integer(b, dtype, -1), first});
       bound = b.Op("sub", {Integer(b, dtype, -1), bound});
     }
@@ -194,7 +205,7 @@ class Counter {
     const int64_t stride = std::abs(step);
     if (test.kind == Test::Kind::kUntilEqual) {
       require(b.Op("less_equal", {first, bound}));
-    } else if (test.kind == Test::Kind::kUpTo || stride > 1) {
+    } else if (MayMissBound(test)) {
       const int64_t largest =
           dtype == DType::kI32 ? std::numeric_limits<int32_t>::max() : kLargest;
       require(b.Op("less_equal", {bound, b.Int(largest - stride)}));
@@ -318,8 +329,9 @@ class Counter {
   Instruction& loop_;
   Region& body_;
   const ValueSet defined_;
-  absl::flat_hash_map<ValueId, int64_t>
-      steps_;                // Of the counters among the arguments.
+  const ValueSet arguments_;
+  // Of the counters among the arguments.
+  absl::flat_hash_map<ValueId, int64_t> steps_;
   ValueMap starts_;          // Of those that are carried.
   ValueSet stays_in_range_;  // Those that count from 0 to a bound.
   std::vector<Test> tests_;
@@ -332,12 +344,13 @@ void CountLoops(PassContext& context) {
   ModuleRewriter rewriter(context);
   rewriter.ForEachFunction([&](Function& function) {
     const Definitions definitions(function);
-    rewriter.RewriteRegion(
-        function, function.body, ModuleRewriter::Order::kInnerFirst,
-        [&](Instruction& loop, Builder& builder) {
-          return loop.opcode == Opcode::kWhile &&
-                 Counter(function, definitions, loop).Rewrite(builder);
-        });
+    rewriter.RewriteRegion(function, function.body,
+                           ModuleRewriter::Order::kInnerFirst,
+                           [&](Instruction& loop, Builder& builder) {
+                             return loop.opcode == Opcode::kWhile &&
+                                    Counter(function, definitions, loop)
+                                        .Rewrite(rewriter, builder);
+                           });
   });
 }
 

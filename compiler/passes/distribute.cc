@@ -186,15 +186,12 @@ bool HasRowsFor(const Function& function, const Definitions& definitions,
          dim->attributes.Get<int64_t>("axis", 0) == 0;
 }
 
-// The condition under which the plan holds, if that is not known now.
-std::optional<ValueId> EmitRowCheck(Builder& b, const Definitions& definitions,
-                                    const BlockPlan& plan, ValueId count) {
-  std::optional<ValueId> fits;
-  for (ValueId tensor : plan.scanned) {
-    if (HasRowsFor(b.function(), definitions, tensor, count)) continue;
-    const ValueId has_rows = b.Op(
-        "less_equal", {count, b.Op("dim", {tensor}, {{"axis", int64_t{0}}})});
-    fits = fits ? b.Op("and", {*fits, has_rows}) : has_rows;
+// Whether each of `tensors` has `count` rows or more.
+ValueId EmitRowCheck(Builder& b, const ValueIds& tensors, ValueId count) {
+  ValueId fits = b.Bool(true);
+  for (ValueId tensor : tensors) {
+    const ValueId rows = b.Op("dim", {tensor}, {{"axis", int64_t{0}}});
+    fits = b.Op("and", {fits, b.Op("less_equal", {count, rows})});
   }
   return fits;
 }
@@ -205,7 +202,6 @@ void Distribute(PassContext& context) {
   ModuleRewriter rewriter(context);
   CostModel costs(rewriter.symbols);
   rewriter.ForEachFunction([&](Function& function) {
-    if (NestingDepth(function.body) > kMaxRegionDepth / 4) return;
     const Definitions definitions(function);
     const auto distribute = [&](Instruction& loop, Builder& b) {
       const std::optional<ValueId> count =
@@ -224,7 +220,13 @@ void Distribute(PassContext& context) {
       plan->block_size =
           std::min(plan->block_size,
                    loop.attributes.Get(kMaxAutoWindow, plan->block_size));
-      if (plan->block_size == 1) return false;
+      std::erase_if(plan->scanned, [&](ValueId tensor) {
+        return HasRowsFor(function, definitions, tensor, *count);
+      });
+      if (plan->block_size == 1 || !rewriter.MayWrap(loop, 2) ||
+          (!plan->scanned.empty() && !rewriter.MayCopy(loop))) {
+        return false;
+      }
       for (const BlockPlan::Stage& stage : plan->stages) {
         for (const Instruction* op : stage.instructions) {
           if (stage.is_batched && op->op->list_role == ListRole::kNone) {
@@ -243,11 +245,10 @@ void Distribute(PassContext& context) {
         b.Append(std::move(copy));
         return results;
       };
-      if (const std::optional<ValueId> fits =
-              EmitRowCheck(b, definitions, *plan, *count)) {
-        b.If(*fits, in_blocks, as_it_was);
-      } else {
+      if (plan->scanned.empty()) {
         in_blocks();
+      } else {
+        b.If(EmitRowCheck(b, plan->scanned, *count), in_blocks, as_it_was);
       }
       b.RenameLastResults(loop.results);
       return true;

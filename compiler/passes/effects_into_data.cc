@@ -9,6 +9,7 @@
 // A variable that a function other than the entry touches is left alone. The
 // interpreter keeps such effects in order by itself.
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -38,11 +39,12 @@ class Threader {
                        .target = variable(i).name,
                        .results = {current_[i]}});
     }
+    const ValueIds initial = current_;
     Thread(entry_.body);
     std::vector<Instruction>& code = entry_.body.instructions;
     code.insert(code.begin(), reads.begin(), reads.end());
     for (int i = 0; i < std::ssize(current_); ++i) {
-      if (!is_threaded_[i]) continue;
+      if (current_[i] == initial[i]) continue;
       code.push_back({.opcode = Opcode::kAssign,
                       .target = variable(i).name,
                       .operands = {current_[i]}});
@@ -133,17 +135,18 @@ void EffectsIntoData(PassContext& context) {
     }
   }
   std::vector<bool> is_threaded = is_used_in_region;
+  bool entry_is_called = false;
   for (const Function& function : context.module.functions) {
     Walk(function.body, [&](const Instruction& instruction) {
       if (TargetsFunction(instruction.opcode) &&
           instruction.target == kEntryFunction) {
-        is_threaded.assign(num_variables, false);
+        entry_is_called = true;
       } else if (TargetsVariable(instruction.opcode) && &function != &entry) {
         is_threaded[symbols.VariableIndex(instruction.target)] = false;
       }
     });
   }
-  if (std::ranges::count(is_threaded, true) == 0) return;
+  if (entry_is_called || std::ranges::count(is_threaded, true) == 0) return;
   Threader(symbols, entry, std::move(is_threaded)).Run();
   context.changed = true;
 }

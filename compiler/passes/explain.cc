@@ -1,5 +1,6 @@
 #include "compiler/passes/explain.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -87,14 +88,17 @@ void NameLoops(Module& module) {
 
 void NoteLoopValues(PassContext& context) {
   const SymbolTable symbols(context.module);
+  int num_loops = 0;
   for (const Function& function : context.module.functions) {
     Walk(function.body, [&](const Instruction& loop) {
       if (!IsSourceLoop(loop)) return;
+      LoopNotes& notes = context.NotesOn(loop);
+      if (notes.position == 0) notes.position = ++num_loops;
       if (loop.opcode == Opcode::kWhile)
-        return NoteSerialLoop(function, loop, context.NotesOn(loop));
+        return NoteSerialLoop(function, loop, notes);
       NoteParallelLoop(
           context.module.functions[symbols.FunctionIndex(loop.target)], loop,
-          context.NotesOn(loop));
+          notes);
     });
   }
 }
@@ -128,6 +132,9 @@ std::vector<LoopSummary> SummarizeLoops(const PassContext& context) {
       }
     });
   }
+  std::ranges::stable_sort(summaries, {}, [](const LoopSummary& loop) {
+    return loop.notes.position;
+  });
   return summaries;
 }
 

@@ -1,5 +1,5 @@
-// Replaces a `call` with the function's body, where that is the only call or
-// the function is small, so that the other passes see loops whole.
+// Replaces each `call` with the function's body, so that the other passes see
+// loops whole. It stops at recursion, deep nesting and a limit on growth.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,8 +13,7 @@
 namespace mlrt::internal {
 namespace {
 
-// Copies of functions with several calls add no more than this to a module,
-// beyond doubling it.
+// The copies add no more than this to a module, beyond doubling it.
 constexpr int64_t kGrowthAllowance = 20'000;
 // Leaves room for the regions that later passes add.
 constexpr int kDeepestNesting = kMaxRegionDepth / 2;

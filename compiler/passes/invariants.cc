@@ -4,11 +4,10 @@
 // started as, is read from outside instead. Hoisted work that might fail, or is
 // costly, runs only if the loop is entered.
 
-#include <string>
+#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/cost.h"
 #include "compiler/passes/pass.h"
@@ -20,51 +19,72 @@ namespace {
 // Work this cheap is done even for a loop that is not entered.
 constexpr double kMostUnguardedNanos = 200;
 
+// The work that may fail and stays in the loop, as far as the body has been
+// read.
+class Overtaken {
+ public:
+  void Add(const Instruction& instruction) {
+    has_any_ = true;
+    all_are_plain_ &= IsPlainOp(instruction);
+  }
+  bool WouldGrow(const Instruction& instruction) const {
+    return !has_any_ || (all_are_plain_ && !IsPlainOp(instruction));
+  }
+  bool MayBePassedBy(const Instruction& fallible) const {
+    return fallible.opcode == Opcode::kOp &&
+           (!has_any_ || (all_are_plain_ && IsPlainOp(fallible)));
+  }
+
+ private:
+  bool has_any_ = false;
+  bool all_are_plain_ = true;
+};
+
 class Hoister {
  public:
-  Hoister(PassContext& context, const SymbolTable& symbols, Function& function)
-      : context_(context), function_(function), costs_(symbols) {}
+  Hoister(PassContext& context, const ModuleRewriter& rewriter,
+          Function& function)
+      : context_(context),
+        rewriter_(rewriter),
+        function_(function),
+        costs_(rewriter.symbols) {}
 
   bool Rewrite(Instruction& loop, Builder& builder) {
     if (loop.opcode != Opcode::kWhile) return false;
-    const bool dropped = DropUnchangedCarried(loop);
+    bool changed = DropUnchangedCarried(loop);
     const bool is_entered = ConstantInt(function_, loop.operands[0]) == 1;
+    const bool may_guard = function_.type(loop.operands[0]).is_scalar() &&
+                           rewriter_.MayWrap(loop, 1);
     Region& body = loop.regions[0];
     ValueSet varying(body.arguments.begin(), body.arguments.end());
     ValueSet is_guarded;
     Region guarded;
-    // A failure is named by its iterations, so it must not overtake one in an
-    // inner loop.
-    bool may_hoist_failures = function_.type(loop.operands[0]).is_scalar();
-    bool hoisted_any = false;
+    Overtaken overtaken;
     for (Instruction& instruction : std::exchange(body.instructions, {})) {
       const ValueIds reads = Reads(function_, instruction);
       const auto reads_any = [&](const ValueSet& set) {
         return std::ranges::any_of(
             reads, [&](ValueId id) { return set.contains(id); });
       };
-      bool is_hoisted = !reads_any(varying) && IsWorthSharing(instruction);
-      bool needs_guard = false;
-      if (is_hoisted) {
-        const bool may_fail =
-            HowItMayFail(function_, instruction) != Failure::kNever;
-        needs_guard = !is_entered &&
-                      (may_fail || reads_any(is_guarded) ||
-                       costs_.Of(function_, instruction) > kMostUnguardedNanos);
-        is_hoisted = !(may_fail || needs_guard) ||
-                     (may_hoist_failures && instruction.regions.empty());
-        if (is_hoisted && may_fail) MarkFirstIteration(loop, instruction);
-      }
-      if (!is_hoisted) {
-        may_hoist_failures &=
-            instruction.opcode == Opcode::kOp ||
-            HowItMayFail(function_, instruction) == Failure::kNever;
+      const bool is_invariant =
+          !reads_any(varying) && IsWorthSharing(instruction);
+      const bool may_fail =
+          (is_invariant || overtaken.WouldGrow(instruction)) &&
+          HowItMayFail(function_, instruction) != Failure::kNever;
+      const bool needs_guard =
+          is_invariant && !is_entered &&
+          (may_fail || reads_any(is_guarded) ||
+           costs_.Of(function_, instruction) > kMostUnguardedNanos);
+      if (!is_invariant || (needs_guard && !may_guard) ||
+          (may_fail && !overtaken.MayBePassedBy(instruction))) {
+        if (may_fail) overtaken.Add(instruction);
         varying.insert(instruction.results.begin(), instruction.results.end());
         body.instructions.push_back(std::move(instruction));
         continue;
       }
-      hoisted_any = true;
+      changed = true;
       AddOnce(context_.NotesOn(loop).hoisted, NameOf(function_, instruction));
+      if (may_fail) MarkAsHoisted(loop, instruction);
       if (needs_guard) {
         is_guarded.insert(instruction.results.begin(),
                           instruction.results.end());
@@ -73,7 +93,7 @@ class Hoister {
         builder.Append(std::move(instruction));
       }
     }
-    if (!dropped && !hoisted_any) return false;
+    if (!changed) return false;
     builder.Append(guarded.instructions.empty()
                        ? std::move(loop)
                        : Guard(std::move(loop), std::move(guarded)));
@@ -116,12 +136,6 @@ class Hoister {
            std::ranges::none_of(instruction.results, is_list);
   }
 
-  static void MarkFirstIteration(const Instruction& loop,
-                                 Instruction& hoisted) {
-    absl::StrAppend(&hoisted.location, ", iteration 0 of '",
-                    loop.attributes.Get<std::string>(kLoopName, ""), "'");
-  }
-
   Instruction Guard(Instruction loop, Region entered) {
     Instruction guard = {.opcode = Opcode::kIf,
                          .operands = {loop.operands[0]},
@@ -137,6 +151,7 @@ class Hoister {
   }
 
   PassContext& context_;
+  const ModuleRewriter& rewriter_;
   Function& function_;
   CostModel costs_;
 };
@@ -146,22 +161,12 @@ class Hoister {
 void Invariants(PassContext& context) {
   ModuleRewriter rewriter(context);
   rewriter.ForEachFunction([&](Function& function) {
-    Hoister hoister(context, rewriter.symbols, function);
+    Hoister hoister(context, rewriter, function);
     rewriter.RewriteRegion(function, function.body,
                            ModuleRewriter::Order::kInnerFirst,
                            [&](Instruction& loop, Builder& builder) {
                              return hoister.Rewrite(loop, builder);
                            });
-    // An inner loop may have started from what an outer one turned out not to
-    // change.
-    for (bool is_chained = true; is_chained;) {
-      is_chained = false;
-      for (auto& [result, start] : hoister.unchanged) {
-        const auto next = hoister.unchanged.find(start);
-        is_chained |= next != hoister.unchanged.end();
-        if (next != hoister.unchanged.end()) start = next->second;
-      }
-    }
     Substitute(hoister.unchanged, function.body);
   });
 }

@@ -14,12 +14,18 @@ bool MayRunInParallel(const Function& function, const Instruction& loop) {
     return false;
   }
   // Code that uses futures itself may count on the order of its own waits.
-  bool uses_futures = !std::ranges::all_of(
-      loop.operands, [&](ValueId id) { return function.type(id).is_direct(); });
+  // An `async` on plain values, as `streams` makes, cannot.
+  const auto passes_futures = [&](const Instruction& instruction) {
+    return !std::ranges::all_of(instruction.operands, [&](ValueId id) {
+      return function.type(id).is_direct();
+    });
+  };
+  bool uses_futures = passes_futures(loop);
   Walk(loop.regions[0], [&](const Instruction& instruction) {
-    uses_futures |= instruction.opcode == Opcode::kPromise ||
-                    instruction.opcode == Opcode::kAsync ||
-                    instruction.opcode == Opcode::kAsyncWhile;
+    uses_futures |=
+        instruction.opcode == Opcode::kPromise ||
+        instruction.opcode == Opcode::kAsyncWhile ||
+        (instruction.opcode == Opcode::kAsync && passes_futures(instruction));
   });
   return !uses_futures;
 }

@@ -23,6 +23,7 @@ struct LoopNotes {
   std::vector<std::string> batched;
   std::vector<std::string> hoisted;
   std::string reason;
+  int position = 0;  // Among the loops, in program order.
 };
 
 struct PassContext {

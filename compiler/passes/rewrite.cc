@@ -1,5 +1,6 @@
 #include "compiler/passes/rewrite.h"
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +9,13 @@
 #include "compiler/passes/analysis.h"
 
 namespace mlrt::internal {
+namespace {
+
+// A pass's copies of loops add no more than this to a module, beyond doubling
+// it.
+constexpr int64_t kGrowthAllowance = 4000;
+
+}  // namespace
 
 void Substitute(const ValueMap& map, ValueIds& ids) {
   if (map.empty()) return;
@@ -93,6 +101,14 @@ Instruction Either(Function& function, ValueId condition, Instruction first,
   return choice;
 }
 
+ModuleRewriter::ModuleRewriter(PassContext& context)
+    : symbols(context.module),
+      context_(context),
+      copy_allowance_(kGrowthAllowance) {
+  for (const Function& function : context.module.functions)
+    copy_allowance_ += CountInstructions(function.body);
+}
+
 void ModuleRewriter::ForEachFunction(absl::FunctionRef<void(Function&)> visit) {
   std::vector<Function>& functions = context_.module.functions;
   for (size_t i = 0; i < functions.size(); ++i) {
@@ -109,8 +125,10 @@ void ModuleRewriter::RewriteRegion(
   region.instructions.reserve(old.size());
   Builder builder(context_.ops, symbols, function, region);
   const auto descend = [&](Instruction& instruction) {
+    ++depth_;
     for (Region& inner : instruction.regions)
       RewriteRegion(function, inner, order, rewrite);
+    --depth_;
   };
   for (Instruction& instruction : old) {
     if (order == Order::kInnerFirst) descend(instruction);
@@ -124,6 +142,17 @@ void ModuleRewriter::RewriteRegion(
     region.instructions.push_back(std::move(instruction));
   }
   context_.status.Update(builder.status());
+}
+
+bool ModuleRewriter::MayWrap(const Instruction& loop, int levels) const {
+  return depth_ + levels + 1 + NestingDepth(loop.regions[0]) <= kMaxRegionDepth;
+}
+
+bool ModuleRewriter::MayCopy(const Instruction& loop) {
+  const int64_t size = CountInstructions(loop.regions[0]);
+  if (size > copy_allowance_) return false;
+  copy_allowance_ -= size;
+  return true;
 }
 
 ModuleRewriter::Outlined ModuleRewriter::AddFunction(const Function& from,

@@ -3,6 +3,7 @@
 #ifndef MLRT_COMPILER_PASSES_REWRITE_H_
 #define MLRT_COMPILER_PASSES_REWRITE_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,8 +55,7 @@ class ModuleRewriter {
  public:
   enum class Order { kInnerFirst, kOuterFirst };
 
-  explicit ModuleRewriter(PassContext& context)
-      : symbols(context.module), context_(context) {}
+  explicit ModuleRewriter(PassContext& context);
 
   void ForEachFunction(absl::FunctionRef<void(Function&)> visit);
 
@@ -64,6 +64,13 @@ class ModuleRewriter {
   // kOuterFirst, it does not see what is inside a replacement.
   void RewriteRegion(Function& function, Region& region, Order order,
                      absl::FunctionRef<bool(Instruction&, Builder&)> rewrite);
+
+  // For `rewrite` to ask about the loop that it was given: whether the limit on
+  // nesting leaves room to put it inside `levels` more regions.
+  bool MayWrap(const Instruction& loop, int levels) const;
+  // Whether it may be copied. Nested loops would double at each level, so a
+  // pass has an allowance for copies, which a yes draws on.
+  bool MayCopy(const Instruction& loop);
 
   // A function to add to the module, and its new name.
   struct Outlined {
@@ -81,6 +88,8 @@ class ModuleRewriter {
   PassContext& context_;
   std::vector<Function> added_;
   int num_names_tried_ = 0;
+  int depth_ = 0;  // Of the region being rebuilt.
+  int64_t copy_allowance_;
 };
 
 // Moves each `await` in `region` that defines one of `values` down to just

@@ -89,7 +89,7 @@ class StreamFinder {
         return std::ranges::any_of(
             item.reads, [&](ValueId id) { return set.contains(id); });
       };
-      const bool is_op = item.instruction.opcode == Opcode::kOp;
+      const bool is_op = IsPlainOp(item.instruction);
       if (i != first && !reads_any(inside)) {
         if (item.is_costly) return members;
         if (!is_op) return {};

@@ -1,21 +1,15 @@
 // Makes an `async_while` of a loop whose iterations can overlap.
-//
-// The body is put in this order: what the predicate needs; what needs no other
-// carried value; what the next iteration needs; and the rest. Each await stands
-// just before its first use and each promise just after its producer. An
-// iteration then holds a carried value from the one to the other, and the
-// longest such span is how often iterations can start.
+// Its body is put in the order that body_schedule.h describes.
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/analysis.h"
+#include "compiler/passes/body_schedule.h"
 #include "compiler/passes/cost.h"
 #include "compiler/passes/parallel_body.h"
 #include "compiler/passes/pass.h"
@@ -28,144 +22,6 @@ namespace {
 constexpr double kLeastOverlapNanos = 3000;
 constexpr double kLeastOverlapShare = 0.15;
 
-// When each part of the body runs. Position 0 is the predicate, and the others
-// are those of the carried values among the loop's arguments.
-class Schedule {
- public:
-  static constexpr int kNever = -1;
-
-  Schedule(const Function& function, const Instruction& loop)
-      : function_(function), loop_(loop), body_(loop.regions[0]) {
-    for (const Instruction& instruction : body_.instructions) {
-      for (ValueId id : instruction.results)
-        producer_[id] = static_cast<int>(reads_.size());
-      reads_.push_back(Reads(function, instruction));
-    }
-    ChooseOrder();
-    PlaceAwaitsAndSets();
-  }
-
-  std::vector<int> order;  // Of the body's instructions.
-  // For each position, how many instructions run before it.
-  std::vector<int> await_at;
-  std::vector<int> set_at;
-
- private:
-  // What each instruction must follow: its producers, and enough of what may
-  // fail or has effects that the same iterations of inner loops fail first.
-  std::vector<std::vector<int>> FindNeeds() const {
-    std::vector<std::vector<int>> needs(reads_.size());
-    int last_barrier = -1;
-    std::vector<int> fallible_since;
-    for (int i = 0; i < std::ssize(reads_); ++i) {
-      for (ValueId id : reads_[i]) {
-        if (const auto found = producer_.find(id); found != producer_.end())
-          needs[i].push_back(found->second);
-      }
-      const Instruction& instruction = body_.instructions[i];
-      if (HowItMayFail(function_, instruction) == Failure::kNever) continue;
-      if (last_barrier >= 0) needs[i].push_back(last_barrier);
-      if (instruction.opcode == Opcode::kOp) {
-        fallible_since.push_back(i);
-      } else {
-        std::ranges::copy(std::exchange(fallible_since, {}),
-                          std::back_inserter(needs[i]));
-        last_barrier = i;
-      }
-    }
-    return needs;
-  }
-
-  void ChooseOrder() {
-    const std::vector<std::vector<int>> needs = FindNeeds();
-    const int size = static_cast<int>(reads_.size());
-    const std::vector<const Instruction*> sinks = FindSinks(function_, loop_);
-    std::vector<int> phase(size, 3);
-    const auto pull_forward = [&](int to) {
-      for (int i = size - 1; i >= 0; --i) {
-        if (phase[i] > to) continue;
-        for (int needed : needs[i]) phase[needed] = std::min(phase[needed], to);
-      }
-    };
-    for (size_t position = 0; position < body_.results.size(); ++position) {
-      const auto producer = producer_.find(body_.results[position]);
-      if (producer == producer_.end() || sinks[position] != nullptr) continue;
-      phase[producer->second] =
-          std::min(phase[producer->second], position == 0 ? 0 : 2);
-    }
-    pull_forward(0);
-    pull_forward(2);
-
-    ValueSet not_yet_awaited(body_.arguments.begin() + 1,
-                             body_.arguments.end());
-    for (int i = 0; i < size; ++i) {
-      if (phase[i] != 0) continue;
-      for (ValueId id : reads_[i]) not_yet_awaited.erase(id);
-    }
-    for (int i = 0; i < size; ++i) {
-      if (std::ranges::none_of(
-              reads_[i],
-              [&](ValueId id) { return not_yet_awaited.contains(id); }) &&
-          std::ranges::all_of(needs[i],
-                              [&](int needed) { return phase[needed] <= 1; })) {
-        phase[i] = std::min(phase[i], 1);
-      }
-    }
-    order.resize(size);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int i) { return phase[i]; });
-  }
-
-  void PlaceAwaitsAndSets() {
-    absl::flat_hash_map<ValueId, int> first_read;
-    absl::flat_hash_map<ValueId, int> done_with;
-    absl::flat_hash_map<ValueId, int> ready;
-    ValueSet overwritten;
-    for (int at = 0; at < std::ssize(order); ++at) {
-      const Instruction& instruction = body_.instructions[order[at]];
-      for (ValueId id : reads_[order[at]]) {
-        first_read.emplace(id, at);
-        done_with[id] = at + 1;
-        if (instruction.opcode != Opcode::kOp ||
-            (instruction.op->updates_in_place &&
-             instruction.operands[0] == id)) {
-          overwritten.insert(id);
-        }
-      }
-      for (ValueId id : instruction.results) ready[id] = at + 1;
-    }
-    const ValueSet is_yielded(body_.results.begin(), body_.results.end());
-    await_at = {kNever};
-    for (size_t i = 1; i < body_.arguments.size(); ++i) {
-      const ValueId carried = body_.arguments[i];
-      // One that is only passed on is awaited last of all.
-      const int unread = is_yielded.contains(carried)
-                             ? static_cast<int>(order.size())
-                             : kNever;
-      ready[carried] = await_at.emplace_back(
-          first_read.contains(carried) ? first_read[carried] : unread);
-    }
-    for (size_t i = 0; i < body_.results.size(); ++i) {
-      const ValueId next = body_.results[i];
-      // While this iteration still reads a value, the next would have to copy
-      // it to write to it.
-      constexpr double kCheapToCopy = 4096;
-      const Type& type = function_.type(next);
-      const bool is_small = type.is_tensor() && type.shape.is_static() &&
-                            GuessBytes(type) <= kCheapToCopy;
-      const bool must_keep =
-          i > 0 && !is_small && overwritten.contains(body_.arguments[i]);
-      set_at.push_back(std::max(ready[next], must_keep ? done_with[next] : 0));
-    }
-  }
-
-  const Function& function_;
-  const Instruction& loop_;
-  const Region& body_;
-  std::vector<ValueIds> reads_;
-  absl::flat_hash_map<ValueId, int> producer_;
-};
-
 struct Overlap {
   double nanos = 0;  // That an iteration can share with the one before.
   double share = 0;
@@ -173,7 +29,7 @@ struct Overlap {
 };
 
 Overlap EstimateOverlap(const Function& function, const Instruction& loop,
-                        const Schedule& schedule, CostModel& costs) {
+                        const BodySchedule& schedule, CostModel& costs) {
   const Region& body = loop.regions[0];
   std::vector<double> time = {0};
   for (int i : schedule.order)
@@ -181,7 +37,7 @@ Overlap EstimateOverlap(const Function& function, const Instruction& loop,
   double longest = time[schedule.set_at[0]];
   std::string limit = "its condition";
   for (size_t i = 1; i < body.arguments.size(); ++i) {
-    if (schedule.await_at[i] == Schedule::kNever) continue;
+    if (schedule.await_at[i] == BodySchedule::kNever) continue;
     const double span = time[schedule.set_at[i]] - time[schedule.await_at[i]];
     if (span <= longest) continue;
     longest = span;
@@ -190,6 +46,19 @@ Overlap EstimateOverlap(const Function& function, const Instruction& loop,
   }
   return {time.back() - longest, 1 - longest / std::max(time.back(), 1.0),
           limit};
+}
+
+bool ReadsIteration(const Region& body) {
+  const auto is_in = [&](const ValueIds& ids) {
+    return std::ranges::count(ids, body.arguments[0]) != 0;
+  };
+  bool is_read = is_in(body.results);
+  Walk(body, [&](const Instruction& instruction) {
+    is_read |= is_in(instruction.operands);
+    for (const Region& region : instruction.regions)
+      is_read |= is_in(region.results);
+  });
+  return is_read;
 }
 
 // The body's iteration count becomes a carried value like any other.
@@ -209,12 +78,8 @@ void CarryTheIteration(Builder& b, Instruction& loop) {
 void EmitAsyncWhile(ModuleRewriter& rewriter, Builder& b, Instruction& loop,
                     ValueSet& awaited) {
   Function& function = b.function();
-  const ValueIds read_inside =
-      Captures(function, Region{.instructions = loop.regions[0].instructions,
-                                .results = loop.regions[0].results});
-  if (std::ranges::count(read_inside, loop.regions[0].arguments[0]) != 0)
-    CarryTheIteration(b, loop);
-  const Schedule schedule(function, loop);
+  if (ReadsIteration(loop.regions[0])) CarryTheIteration(b, loop);
+  const BodySchedule schedule = ScheduleBody(function, loop);
   Region& serial = loop.regions[0];
 
   Region body = {.arguments = {function.AddValue(
@@ -232,7 +97,7 @@ void EmitAsyncWhile(ModuleRewriter& rewriter, Builder& b, Instruction& loop,
         .push_back(channels[i].Set(serial.results[i], loop));
   }
   for (size_t i = 1; i < channels.size(); ++i) {
-    if (schedule.await_at[i] != Schedule::kNever) {
+    if (schedule.await_at[i] != BodySchedule::kNever) {
       before[schedule.await_at[i]].push_back(
           channels[i].Await(serial.arguments[i], loop));
     }
@@ -280,7 +145,7 @@ void ToAsyncWhile(PassContext& context) {
         return false;
       }
       const Overlap overlap =
-          EstimateOverlap(function, loop, Schedule(function, loop), costs);
+          EstimateOverlap(function, loop, ScheduleBody(function, loop), costs);
       const bool is_asked_for =
           context.ignore_costs ||
           loop.attributes.Find(kParallelIterations) != nullptr;

@@ -72,7 +72,10 @@ void ToPmap(PassContext& context) {
             "the whole loop is too short to share between threads";
         return false;
       }
-      builder.Append(MakePmap(rewriter, function, loop, *count, sinks));
+      const double body_cost = costs.Of(function, loop.regions[0]);
+      Instruction pmap = MakePmap(rewriter, function, loop, *count, sinks);
+      costs.Record(pmap.target, body_cost);
+      builder.Append(std::move(pmap));
       return true;
     };
     rewriter.RewriteRegion(function, function.body,

@@ -3,7 +3,6 @@
 // batched.
 
 #include <algorithm>
-#include <cstdint>
 #include <utility>
 
 #include "compiler/passes/analysis.h"
@@ -12,9 +11,6 @@
 
 namespace mlrt::internal {
 namespace {
-
-// The copies add no more than this to a function, beyond doubling it.
-constexpr int64_t kGrowthAllowance = 2000;
 
 // The first branch in the body whose condition comes from outside the loop.
 const Instruction* FindInvariantBranch(const Function& function,
@@ -36,15 +32,13 @@ const Instruction* FindInvariantBranch(const Function& function,
 void Unswitch(PassContext& context) {
   ModuleRewriter rewriter(context);
   rewriter.ForEachFunction([&](Function& function) {
-    int64_t allowance = kGrowthAllowance + CountInstructions(function.body);
     const auto unswitch = [&](Instruction& loop, Builder& builder) {
       if (loop.opcode != Opcode::kWhile) return false;
       const Instruction* branch =
           FindInvariantBranch(function, loop.regions[0]);
-      if (branch == nullptr) return false;
-      const int64_t size = CountInstructions(loop.regions[0]);
-      if (size > allowance) return false;
-      allowance -= size;
+      if (branch == nullptr || !rewriter.MayWrap(loop, 1) ||
+          !rewriter.MayCopy(loop))
+        return false;
       // Each copy learns the condition, and `fold` does the rest.
       const ValueId condition = branch->operands[0];
       Instruction copy = Cloner(function, function).Clone(loop);

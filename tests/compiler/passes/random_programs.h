@@ -1,0 +1,26 @@
+// Random programs of nested loops, for comparing the passes with -O0.
+
+#ifndef MLRT_TESTS_COMPILER_PASSES_RANDOM_PROGRAMS_H_
+#define MLRT_TESTS_COMPILER_PASSES_RANDOM_PROGRAMS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/value/value.h"
+
+namespace mlrt::internal {
+
+// It always ends, and each op in it that can fail feeds an output.
+struct RandomProgram {
+  std::string text;
+  std::vector<Value> inputs;
+  // Whether its floats hold only small integers, so that nothing rounds.
+  bool is_exact = true;
+};
+
+RandomProgram MakeRandomProgram(uint64_t seed);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_TESTS_COMPILER_PASSES_RANDOM_PROGRAMS_H_
