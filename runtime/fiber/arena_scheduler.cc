@@ -88,8 +88,6 @@ class ArenaScheduler final
       }
       if (schedule.caller_seat < 0) {
         Sleep(job);
-        seat_wanted_since = kNever;
-        yielded = has_spun = false;
         continue;
       }
       const bool other_job_waits = !queue_.empty() && &queue_.front() != &job;
@@ -104,7 +102,10 @@ class ArenaScheduler final
       } else if (queue_.empty() && !has_spun) {
         has_spun = !Spin(schedule.caller_seat, job.next_timer());
       } else {
+        // It comes straight back if the jobs ahead already have their seats.
         LeaveSeat(std::exchange(schedule.caller_seat, -1));
+        seat_wanted_since = kNever;
+        yielded = has_spun = false;
       }
     }
     if (schedule.caller_seat >= 0)
