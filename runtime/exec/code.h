@@ -60,10 +60,12 @@ using Slot = uint32_t;
 #define MLRT_OTHER_CODES(X)                                              \
   X(DivI64) /* dst = a / b, which fails if b is 0 */                     \
   X(ModI64)                                                              \
-  X(ModI64By)    /* dst = a mod divisors[b], a constant above 1 */       \
+  X(ModI64By) /* dst = a mod divisors[b], a constant above 1 */          \
+  X(ModI64ByChained)                                                     \
   X(Op1)         /* dst = op(a), at the Site `c` bytes into the frame */ \
   X(Op2)         /* dst = op(a, b) */                                    \
   X(Op)          /* Any other op. */                                     \
+  X(Push)        /* dst = the list a, on its last use, with b added */   \
   X(CopyScalar)  /* dst = a, where both are known to be scalars */       \
   X(Copy)        /* dst = a */                                           \
   X(Move)        /* dst = a, on the last use of a */                     \
@@ -80,8 +82,12 @@ using Slot = uint32_t;
   X(Step)         /* call the Detail's `step` function */                \
   X(Return)
 
+// The code after each scalar one is its *chained* twin, which takes `a` from
+// the result of the code before it, still in a machine register. That spares a
+// chain of dependent arithmetic a store and a load at each link.
 enum class Operation : uint16_t {
-#define MLRT_SCALAR_ENUMERATOR(form, type, T, expression) k##form##type,
+#define MLRT_SCALAR_ENUMERATOR(form, type, T, expression) \
+  k##form##type, k##form##type##Chained,
 #define MLRT_OTHER_ENUMERATOR(name) k##name,
   MLRT_SCALAR_CODES(MLRT_SCALAR_ENUMERATOR)
       MLRT_OTHER_CODES(MLRT_OTHER_ENUMERATOR)

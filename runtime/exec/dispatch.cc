@@ -9,24 +9,30 @@
 #include "runtime/base/status.h"
 #include "runtime/exec/interpreter.h"
 #include "runtime/exec/site.h"
+#include "runtime/value/list.h"
 
 namespace mlrt::internal {
 namespace {
 
 template <typename T>
-T Load(const Value& scalar) {
-  const uint64_t bits = scalar.scalar_bits();
+T FromBits(uint64_t bits) {
   T value;
   std::memcpy(&value, &bits, sizeof(T));
   return value;
 }
 
+template <typename T>
+T Load(const Value& scalar) {
+  return FromBits<T>(scalar.scalar_bits());
+}
+
 // Writes the whole word, so that a later load of it need not wait.
 template <typename T>
-void Store(Value& scalar, T value) {
+uint64_t Store(Value& scalar, T value) {
   uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof(T));
   scalar.set_scalar_bits(bits);
+  return bits;
 }
 
 [[gnu::cold]] bool FailAt(Interpreter& interpreter, Frame& frame,
@@ -89,6 +95,17 @@ void Store(Value& scalar, T value) {
   return true;
 }
 
+[[gnu::noinline]] bool Push(Interpreter& interpreter, Frame& frame,
+                            const Code& code) {
+  constexpr int32_t kPushNanos = 10;
+  Value& list = frame[code.dst] = std::move(frame[code.a]);
+  const absl::Status status =
+      ListPush(list, frame[code.b], interpreter.run.budget);
+  if ((code.flags & 2) != 0) Recycle(frame[code.b]);
+  return status.ok() ? interpreter.Spend(kPushNanos)
+                     : FailAt(interpreter, frame, code, status);
+}
+
 [[gnu::noinline]] bool ToScalar(Interpreter& interpreter, Frame& frame,
                                 const Code& code) {
   const Value& tensor = frame[code.a];
@@ -123,7 +140,8 @@ void Store(Value& scalar, T value) {
 [[gnu::optimize("no-crossjumping", "no-gcse")]]
 #endif
 bool Interpreter::Dispatch(Frame& frame) {
-#define MLRT_SCALAR_LABEL(form, type, T, expression) &&form##type,
+#define MLRT_SCALAR_LABEL(form, type, T, expression) \
+  &&form##type, &&form##type##Chained,
 #define MLRT_OTHER_LABEL(name) &&name,
   static const void* const kHandlers[] = {
       MLRT_SCALAR_CODES(MLRT_SCALAR_LABEL) MLRT_OTHER_CODES(MLRT_OTHER_LABEL)};
@@ -138,14 +156,17 @@ bool Interpreter::Dispatch(Frame& frame) {
   const Code* pc = frame.function.code.data();
   const Divisor* const divisors = frame.function.divisors.data();
   KernelCall call(r, this, run.budget);
+  uint64_t last = 0;  // The bits of the last scalar result.
   MLRT_GO(0);
 
   // clang-format off
 #define MLRT_SCALAR_HANDLER(form, type, T, expression) \
-  form##type: {                                        \
-    const T a = Load<T>(r[pc->a]);                     \
+  form##type:                                          \
+    last = r[pc->a].scalar_bits();                     \
+  form##type##Chained: {                               \
+    const T a = FromBits<T>(last);                     \
     const T b = Load<T>(r[pc->b]);                     \
-    Store(r[pc->dst], expression);                     \
+    last = Store(r[pc->dst], expression);              \
     MLRT_GO(1);                                        \
   }
   MLRT_SCALAR_CODES(MLRT_SCALAR_HANDLER)
@@ -166,7 +187,9 @@ ModI64: {
   MLRT_GO(1);
 }
 ModI64By:
-  Store(r[pc->dst], divisors[pc->b].Mod(Load<int64_t>(r[pc->a])));
+  last = r[pc->a].scalar_bits();
+ModI64ByChained:
+  last = Store(r[pc->dst], divisors[pc->b].Mod(static_cast<int64_t>(last)));
   MLRT_GO(1);
 
 Op1:
@@ -181,6 +204,9 @@ Op: {
                       op.operands.size(), op.results.data(), op.results.size(),
                       op.movable));
 }
+
+Push:
+  MLRT_NEXT_IF(internal::Push(*this, frame, *pc));
 
 CopyScalar:
   r[pc->dst].set_scalar_bits(r[pc->a].scalar_bits());

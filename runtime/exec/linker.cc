@@ -155,10 +155,14 @@ class FunctionLinker {
 
   int Emit(const Code& code) {
     linked_.code.push_back(code);
+    chained_ = kNoSlot;
     return Here() - 1;
   }
   int Here() const { return static_cast<int>(linked_.code.size()); }
-  void JumpHereFrom(int jump) { linked_.code[jump].c = Here() - jump; }
+  void JumpHereFrom(int jump) {
+    linked_.code[jump].c = Here() - jump;
+    chained_ = kNoSlot;
+  }
 
   void EmitDrop(ValueId id) {
     if (!HoldsScalar(SlotOf(id)))
@@ -330,7 +334,13 @@ class FunctionLinker {
                 0,
                 LastDetail()};
       }
-      ops_.push_back(Emit(code));
+      if (instruction.op->list_role == ListRole::kPush &&
+          detail.is_last_use[0]) {
+        code.operation = Operation::kPush;
+        Emit(code);
+      } else {
+        ops_.push_back(Emit(code));
+      }
     }
     return absl::OkStatus();
   }
@@ -350,8 +360,17 @@ class FunctionLinker {
                code.operation == Operation::kDivI64) {
       AddDetail(place);
       code.detail = LastDetail();
+      Emit(code);
+      return;
     }
+    const bool commutes = code.operation == Operation::kAddI64 ||
+                          code.operation == Operation::kMulI64;
+    if (commutes && code.b == chained_) std::swap(code.a, code.b);
+    if (code.a == chained_)
+      code.operation =
+          static_cast<Operation>(static_cast<int>(code.operation) + 1);
     Emit(code);
+    chained_ = code.dst;
   }
 
   void LinkSet(const Place& place) {
@@ -572,6 +591,7 @@ class FunctionLinker {
   std::vector<Slot> slots_;  // By ValueId.
   std::vector<int> ops_;     // The codes that need a Site.
   int serial_loop_ = -1;
+  Slot chained_ = kNoSlot;  // What a chained code would read, if it came next.
   absl::flat_hash_set<const Instruction*>
       left_out_;  // Another code does their work.
   absl::flat_hash_map<const Instruction*, int> collected_flow_of_;

@@ -157,8 +157,13 @@ class Pmap final : public ParallelLoop {
         MLRT_ASSIGN_OR_RETURN(
             head_[i].list, NewList(carried_[i].dtype(), run_.budget, count_));
       } else if (IsCollected(i)) {
-        head_[i].list = std::move(carried_[i]);
-        carried_[i] = Value::Zero(head_[i].list.dtype());
+        const DType dtype = carried_[i].dtype();
+        head_[i].list = std::exchange(carried_[i], Value::Zero(dtype));
+        if (ListSize(head_[i].list) > 0) continue;
+        const int64_t rows =
+            std::min(count_, kMaxElements / fork_.label->step) *
+            fork_.label->step;
+        MLRT_ASSIGN_OR_RETURN(head_[i].list, NewList(dtype, run_.budget, rows));
       }
     }
     return absl::OkStatus();

@@ -149,16 +149,14 @@ bool TryPushRowInPlace(List& list, const Value& element) {
       list.num_items != 0) {
     return false;
   }
-  // Editing the shape where it is saves copying it twice.
-  if (!list.rows.is_writable()) return false;
-  Shape& shape = list.rows.tensor()->shape;
-  const int64_t index = shape[0]++;
-  if (!list.rows.TryResize(shape)) {
-    shape[0] = index;
+  Tensor& rows = *list.rows.tensor();
+  const size_t offset = rows.shape[0] * list.row_bytes;
+  if (offset + list.row_bytes > rows.capacity || !list.rows.is_sole_owner())
     return false;
-  }
-  std::memcpy(list.rows.mutable_data<std::byte>() + index * list.row_bytes,
-              element.data(), list.row_bytes);
+  // This leaves the tag of `list.rows` behind, so that Value never gets out.
+  ++rows.shape[0];
+  std::memcpy(static_cast<std::byte*>(rows.data) + offset, element.data(),
+              list.row_bytes);
   return true;
 }
 
@@ -288,7 +286,11 @@ absl::Status ListResize(Value& list, int64_t size, MemoryBudget* budget) {
 
 Value ListPackedRows(const Value& list) {
   const List& from = Of(list);
-  return from.num_items == 0 && from.num_rows() > 0 ? from.rows : Value();
+  if (from.num_items != 0 || from.num_rows() == 0) return Value();
+  const Shape& shape = from.rows.shape();
+  if (from.rows.tag() == Value::TensorTag(list.dtype(), shape))
+    return from.rows;
+  return Value::View(from.rows, shape, 0, nullptr).value_or(Value());
 }
 
 }  // namespace mlrt::internal
