@@ -171,7 +171,7 @@ ProductTiling::ProductTiling(const Problem& problem)
   // Splitting a product of few rows pays sooner: little data changes cores, and
   // each core keeps its share of the weights in its cache.
   const bool has_few_rows = rows_ <= 2;
-  const double shortest_task_nanos = has_few_rows ? 2'000 : 5'000;
+  const double shortest_task_nanos = has_few_rows ? 1'200 : 5'000;
   constexpr double kLongestTaskNanos = 400'000;
   constexpr double kEnoughTasks = 16;
 

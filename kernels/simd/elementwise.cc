@@ -4,6 +4,7 @@
 #include <cstdint>
 
 // clang-format off
+#include "kernels/simd/short_rows.h"
 #include "kernels/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/elementwise.cc"
@@ -42,6 +43,22 @@ HWY_INLINE hn::Vec<D> Read(D d, const hn::TFromD<D>* row, int64_t i) {
   return kFixed ? hn::Set(d, *row) : hn::LoadU(d, row + i);
 }
 
+// For a row of at least one vector.
+template <BinaryOp kOp, bool kFixedA, bool kFixedB, typename T>
+HWY_INLINE void BinaryRow(const T* a, const T* b, T* out, int64_t columns) {
+  const hn::ScalableTag<T> d;
+  const int64_t last = columns - hn::Lanes(d);
+  const auto last_a = Read<kFixedA>(d, a, last);
+  const auto last_b = Read<kFixedB>(d, b, last);
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < last; i += hn::Lanes(d)) {
+    hn::StoreU(Apply<kOp>(kFixedA ? last_a : hn::LoadU(d, a + i),
+                          kFixedB ? last_b : hn::LoadU(d, b + i)),
+               d, out + i);
+  }
+  hn::StoreU(Apply<kOp>(last_a, last_b), d, out + last);
+}
+
 template <typename T, BinaryOp kOp, bool kFixedA, bool kFixedB>
 void Binary(const void* untyped_a, const void* untyped_b, void* untyped_out,
             const Grid& grid) {
@@ -52,9 +69,9 @@ void Binary(const void* untyped_a, const void* untyped_b, void* untyped_out,
   const int64_t columns = grid.columns;
   const int64_t a_step = grid.operands[0].row;
   const int64_t b_step = grid.operands[1].row;
-  const int64_t last = columns - hn::Lanes(d);
+  constexpr int64_t kLanes = hn::MaxLanes(d);
   int64_t rows = grid.rows;
-  if (last < 0) {
+  if (columns < kLanes) {
     for (; rows > 0; --rows, a += a_step, b += b_step, out += columns) {
       StoreFirst(Apply<kOp>(LoadFirst(d, a, kFixedA ? 1 : columns),
                             LoadFirst(d, b, kFixedB ? 1 : columns)),
@@ -62,16 +79,10 @@ void Binary(const void* untyped_a, const void* untyped_b, void* untyped_out,
     }
     return;
   }
-  for (; rows > 0; --rows, a += a_step, b += b_step, out += columns) {
-    const auto last_a = Read<kFixedA>(d, a, last);
-    const auto last_b = Read<kFixedB>(d, b, last);
-    for (int64_t i = 0; i < last; i += hn::Lanes(d)) {
-      hn::StoreU(Apply<kOp>(kFixedA ? last_a : hn::LoadU(d, a + i),
-                            kFixedB ? last_b : hn::LoadU(d, b + i)),
-                 d, out + i);
-    }
-    hn::StoreU(Apply<kOp>(last_a, last_b), d, out + last);
-  }
+  MLRT_UNROLL_SHORT_ROWS(
+      columns, kLanes,
+      for (; rows > 0; --rows, a += a_step, b += b_step, out += columns)
+          BinaryRow<kOp, kFixedA, kFixedB>(a, b, out, columns))
 }
 
 UnaryLoop FindUnary(UnaryOp op, bool is_f64) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 // clang-format off
+#include "kernels/simd/short_rows.h"
 #include "kernels/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/reduce.cc"
@@ -222,13 +223,20 @@ struct Softmax {
 };
 
 template <typename T, typename Op>
-void OverRows(const void* x, void* out, const Lines& lines) {
-  const auto [rows, length, inner, width] = lines;
+HWY_INLINE void EachRow(const void* x, void* out, int64_t rows,
+                        int64_t length) {
   for (int64_t row = 0; row < rows; ++row) {
     Op::Row(static_cast<const T*>(x) + row * length,
             static_cast<Op::Out*>(out) + row * (Op::kKeepsLength ? length : 1),
             length);
   }
+}
+
+template <typename T, typename Op>
+void OverRows(const void* x, void* out, const Lines& lines) {
+  const int64_t length = lines.length;
+  MLRT_UNROLL_SHORT_ROWS(length, kLanes<T>,
+                         EachRow<T, Op>(x, out, lines.outer, length))
 }
 
 template <typename T, typename Op>

@@ -57,29 +57,31 @@ using Slot = uint32_t;
   X(Not, Bool, uint8_t, (a | b) == 0)
 
 // X(name) for the other codes. A jump goes to the code `c` places on.
-#define MLRT_OTHER_CODES(X)                                              \
-  X(DivI64) /* dst = a / b, which fails if b is 0 */                     \
-  X(ModI64)                                                              \
-  X(ModI64By) /* dst = a mod divisors[b], a constant above 1 */          \
-  X(ModI64ByChained)                                                     \
-  X(Op1)         /* dst = op(a), at the Site `c` bytes into the frame */ \
-  X(Op2)         /* dst = op(a, b) */                                    \
-  X(Op)          /* Any other op. */                                     \
-  X(Push)        /* dst = the list a, on its last use, with b added */   \
-  X(CopyScalar)  /* dst = a, where both are known to be scalars */       \
-  X(Copy)        /* dst = a */                                           \
-  X(Move)        /* dst = a, on the last use of a */                     \
-  X(Drop)        /* a is not used again */                               \
-  X(ToScalar)    /* dst = the one element of a */                        \
-  X(ZeroCounter) /* dst = 0 */                                           \
-  X(Jump)                                                                \
-  X(JumpUnless)   /* jump unless a */                                    \
-  X(Switch)       /* skip min(a, b) codes, which are jumps */            \
-  X(RepeatIf)     /* if a: count an iteration in dst, and jump back */   \
-  X(RepeatIfLess) /* the same if a < b, as i64 */                        \
-  X(Set)          /* set the promise a to b */                           \
-  X(Await)        /* dst = the value of the future a */                  \
-  X(Step)         /* call the Detail's `step` function */                \
+#define MLRT_OTHER_CODES(X)                                                \
+  X(DivI64) /* dst = a / b, which fails if b is 0 */                       \
+  X(ModI64)                                                                \
+  X(ModI64By) /* dst = a mod divisors[b], a constant above 1 */            \
+  X(ModI64ByChained)                                                       \
+  X(MulAddI64)   /* detail = a * b; dst = detail + c: all are registers */ \
+  X(Op1)         /* dst = op(a), at the Site `c` bytes into the frame */   \
+  X(Op2)         /* dst = op(a, b) */                                      \
+  X(Op)          /* Any other op. */                                       \
+  X(Push)        /* dst = the list a, on its last use, with b added */     \
+  X(CopyScalar)  /* dst = a, where both are known to be scalars */         \
+  X(Copy)        /* dst = a */                                             \
+  X(Move)        /* dst = a, on the last use of a */                       \
+  X(Drop)        /* a is not used again */                                 \
+  X(ToScalar)    /* dst = the one element of a */                          \
+  X(ZeroCounter) /* dst = 0 */                                             \
+  X(Jump)                                                                  \
+  X(JumpUnless)   /* jump unless a */                                      \
+  X(Switch)       /* skip min(a, b) codes, which are jumps */              \
+  X(RepeatIf)     /* if a: count an iteration in dst, and jump back */     \
+  X(RepeatIfLess) /* the same if a < b, as i64 */                          \
+  X(RepeatUpTo)   /* the same if dst + 1 < b */                            \
+  X(Set)          /* set the promise a to b */                             \
+  X(Await)        /* dst = the value of the future a */                    \
+  X(Step)         /* call the Detail's `step` function */                  \
   X(Return)
 
 // The code after each scalar one is its *chained* twin, which takes `a` from

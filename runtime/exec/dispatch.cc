@@ -191,6 +191,10 @@ ModI64By:
 ModI64ByChained:
   last = Store(r[pc->dst], divisors[pc->b].Mod(static_cast<int64_t>(last)));
   MLRT_GO(1);
+MulAddI64:
+  last = Store(r[pc->detail], r[pc->a].scalar_bits() * r[pc->b].scalar_bits());
+  last = Store(r[pc->dst], last + r[pc->c].scalar_bits());
+  MLRT_GO(1);
 
 Op1:
   MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, pc->operands(), 1, &pc->dst, 1,
@@ -247,6 +251,8 @@ RepeatIf:
   MLRT_REPEAT_IF(Load<uint8_t>(r[pc->a]) != 0);
 RepeatIfLess:
   MLRT_REPEAT_IF(Load<int64_t>(r[pc->a]) < Load<int64_t>(r[pc->b]));
+RepeatUpTo:
+  MLRT_REPEAT_IF(Load<int64_t>(r[pc->dst]) + 1 < Load<int64_t>(r[pc->b]));
 
 Set:
   internal::Set(*this, frame, *pc);

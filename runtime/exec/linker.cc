@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <map>
 #include <memory>
 #include <optional>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -16,7 +14,9 @@
 #include "runtime/bytecode/typing.h"
 #include "runtime/exec/collected_flows.h"
 #include "runtime/exec/frame.h"
+#include "runtime/exec/linkage.h"
 #include "runtime/exec/liveness.h"
+#include "runtime/exec/loop_scalars.h"
 #include "runtime/exec/scalar_codes.h"
 #include "runtime/exec/site.h"
 #include "runtime/exec/steps.h"
@@ -25,76 +25,6 @@ namespace mlrt::internal {
 namespace {
 
 constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
-
-// How a function is entered. It gets code of its own for each way.
-struct Role {
-  int function;
-  int num_invariants = 0;
-  int num_flows = 0;  // Of a pmap.
-  auto operator<=>(const Role&) const = default;
-};
-
-// What the functions of one executable share while they are linked.
-class Linkage {
- public:
-  Linkage(const SymbolTable& symbols, Executable& executable)
-      : symbols(symbols), executable(executable) {}
-
-  // The function's code is made later, if this is the first request.
-  const LinkedFunction* Request(const Role& role) {
-    const auto [entry, is_new] = indices_.emplace(role, roles.size());
-    if (is_new) {
-      roles.push_back(role);
-      LinkedFunction& function = executable.functions.emplace_back();
-      function.source = &executable.module.functions[role.function];
-      function.index = entry->second;
-    }
-    return &executable.functions[entry->second];
-  }
-
-  absl::StatusOr<const PackedConstant*> Pack(const Function& function,
-                                             const Instruction& instruction) {
-    const OpDef& op = *instruction.op;
-    if (op.pack == nullptr) return nullptr;
-    const Value& constant =
-        function.values[instruction.operands[op.packed_operand]].constant;
-    if (constant.is_none()) return nullptr;
-    std::vector<Packing>& packings = packings_[{&op, constant.data()}];
-    for (const Packing& packing : packings) {
-      if (*packing.attributes == instruction.attributes &&
-          SameBits(*packing.constant, constant)) {
-        return packing.packed;
-      }
-    }
-    const std::vector<OperandInfo> operands =
-        DescribeOperands(function, instruction);
-    std::vector<Type> results;
-    for (ValueId id : instruction.results) results.push_back(function.type(id));
-    MLRT_ASSIGN_OR_RETURN(
-        executable.packed_constants.emplace_back(),
-        op.pack(RuleContext(op, instruction.attributes, operands,
-                            absl::MakeSpan(results))));
-    packings.push_back({&instruction.attributes, &constant,
-                        executable.packed_constants.back().get()});
-    return packings.back().packed;
-  }
-
-  const SymbolTable& symbols;
-  Executable& executable;
-  std::vector<Role> roles;
-
- private:
-  struct Packing {
-    const Attributes* attributes;
-    const Value* constant;
-    const PackedConstant* packed;
-  };
-
-  std::map<Role, int> indices_;
-  absl::flat_hash_map<std::pair<const OpDef*, const void*>,
-                      std::vector<Packing>>
-      packings_;
-};
 
 class FunctionLinker {
  public:
@@ -366,6 +296,19 @@ class FunctionLinker {
     const bool commutes = code.operation == Operation::kAddI64 ||
                           code.operation == Operation::kMulI64;
     if (commutes && code.b == chained_) std::swap(code.a, code.b);
+    if (code.operation == Operation::kAddI64 && code.a == chained_ &&
+        linked_.code.back().operation == Operation::kMulI64) {
+      Code& product = linked_.code.back();
+      product = {Operation::kMulAddI64,
+                 0,
+                 code.dst,
+                 product.a,
+                 product.b,
+                 static_cast<int32_t>(code.b),
+                 product.dst};
+      chained_ = code.dst;
+      return;
+    }
     if (code.a == chained_)
       code.operation =
           static_cast<Operation>(static_cast<int>(code.operation) + 1);
@@ -466,9 +409,13 @@ class FunctionLinker {
         std::exchange(serial_loop_, std::ssize(linked_.serial_loops) - 1);
     const Liveness liveness(function_, body, body.arguments);
     const int top = Here();
-    std::optional<ScalarCode> test = PlanScalars(body, liveness);
+    const LoopScalars scalars = LoopScalars::Plan(function_, body, liveness);
+    for (const auto& [next, carried] : scalars.in_place)
+      slots_[next] = SlotOf(carried);
+    left_out_.insert(scalars.left_out.begin(), scalars.left_out.end());
+    const std::optional<ScalarCode>& test = scalars.back_edge;
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
-    Code repeat = test ? Code{.operation = Operation::kRepeatIfLess,
+    Code repeat = test ? Code{.operation = test->operation,
                               .a = SlotOf(test->a),
                               .b = SlotOf(test->b)}
                        : Code{.operation = Operation::kRepeatIf,
@@ -499,51 +446,6 @@ class FunctionLinker {
       if (place.IsLastUseOf(id)) EmitDrop(id);
     }
     return absl::OkStatus();
-  }
-
-  // Lets scalar codes write the next carried values straight into place.
-  // Returns the comparison that decides the next iteration, if the back edge
-  // can do it.
-  std::optional<ScalarCode> PlanScalars(const Region& body,
-                                        const Liveness& liveness) {
-    absl::flat_hash_map<ValueId, ValueId> carried_as;
-    for (size_t i = 1; i < body.results.size(); ++i) {
-      carried_as.emplace(body.results[i], body.arguments[i]);
-    }
-    const ValueId condition = body.results[0];
-    bool condition_has_other_use = carried_as.contains(condition);
-    const Instruction* comparison = nullptr;
-    std::optional<ScalarCode> test;
-    for (int index = 0; index < End(body); ++index) {
-      const Instruction& instruction = body.instructions[index];
-      condition_has_other_use |=
-          std::ranges::count(instruction.operands, condition) != 0 ||
-          (!instruction.regions.empty() &&
-           std::ranges::count(liveness.CapturesAt(index), condition) != 0);
-      const std::optional<ScalarCode> scalar =
-          AsScalarCode(function_, instruction);
-      if (!scalar) continue;
-      const ValueId result = instruction.results[0];
-      if (result == condition)
-        std::tie(comparison, test) = std::pair(&instruction, scalar);
-      const auto carried = carried_as.find(result);
-      if (carried != carried_as.end() &&
-          function_.type(carried->second).is_scalar() &&
-          liveness.LastUse(carried->second) <= index) {
-        slots_[result] = SlotOf(carried->second);
-      }
-    }
-    // By the back edge, the carried values have been overwritten.
-    const auto is_carried = [&](ValueId id) {
-      return std::find(body.arguments.begin() + 1, body.arguments.end(), id) !=
-             body.arguments.end();
-    };
-    if (!test || test->operation != Operation::kLessI64 ||
-        condition_has_other_use || is_carried(test->a) || is_carried(test->b)) {
-      return std::nullopt;
-    }
-    left_out_.insert(comparison);
-    return test;
   }
 
   void EmitNextCarried(const Region& body, const Liveness& liveness) {
