@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "compiler/compose/expr.h"
 #include "compiler/ir/builder.h"
 #include "compiler/onnx/catalog.h"
-#include "compiler/onnx/expr.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/onnx.pb.h"
 

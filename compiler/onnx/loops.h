@@ -5,7 +5,7 @@
 #define MLRT_COMPILER_ONNX_LOOPS_H_
 
 #include "absl/functional/function_ref.h"
-#include "compiler/onnx/expr.h"
+#include "compiler/compose/expr.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "compiler/onnx/activations.h"
+#include "compiler/compose/activations.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {

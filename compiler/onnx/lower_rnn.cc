@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "compiler/onnx/activations.h"
+#include "compiler/compose/activations.h"
 #include "compiler/onnx/loops.h"
 #include "compiler/onnx/node.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "compiler/onnx/expr.h"
+#include "compiler/compose/expr.h"
 #include "compiler/onnx/lowering.h"
 #include "runtime/base/status.h"
 

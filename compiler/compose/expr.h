@@ -5,8 +5,8 @@
 // Ranks are often unknown while a loop's body is built. The helpers here use
 // what is known statically, and otherwise emit ops that find it out.
 
-#ifndef MLRT_COMPILER_ONNX_EXPR_H_
-#define MLRT_COMPILER_ONNX_EXPR_H_
+#ifndef MLRT_COMPILER_COMPOSE_EXPR_H_
+#define MLRT_COMPILER_COMPOSE_EXPR_H_
 
 #include <cstdint>
 #include <initializer_list>
@@ -17,7 +17,7 @@
 #include "absl/types/span.h"
 #include "compiler/ir/builder.h"
 
-namespace mlrt::internal::onnx {
+namespace mlrt::internal::inline compose {
 
 using Ints = std::vector<int64_t>;
 
@@ -117,6 +117,6 @@ Expr AlongAxis(Expr vector, Expr x, int64_t axis);
 // `x`, in a run that fails unless it has this rank.
 Expr WithRank(Expr x, int rank);
 
-}  // namespace mlrt::internal::onnx
+}  // namespace mlrt::internal::inline compose
 
-#endif  // MLRT_COMPILER_ONNX_EXPR_H_
+#endif  // MLRT_COMPILER_COMPOSE_EXPR_H_

@@ -1,11 +1,11 @@
-// The activations that are both ops and options of the recurrent ops.
+// The activations that several lowerings compose.
 
-#ifndef MLRT_COMPILER_ONNX_ACTIVATIONS_H_
-#define MLRT_COMPILER_ONNX_ACTIVATIONS_H_
+#ifndef MLRT_COMPILER_COMPOSE_ACTIVATIONS_H_
+#define MLRT_COMPILER_COMPOSE_ACTIVATIONS_H_
 
-#include "compiler/onnx/expr.h"
+#include "compiler/compose/expr.h"
 
-namespace mlrt::internal::onnx {
+namespace mlrt::internal::inline compose {
 
 inline Expr LeakyRelu(Expr x, Operand slope) {
   return Op("where", {Op("less", {x, 0}), x * slope, x});
@@ -25,6 +25,6 @@ inline Expr HardSigmoid(Expr x, double alpha, double beta) {
 
 inline Expr Softsign(Expr x) { return x / (Op("abs", {x}) + 1); }
 
-}  // namespace mlrt::internal::onnx
+}  // namespace mlrt::internal::inline compose
 
-#endif  // MLRT_COMPILER_ONNX_ACTIVATIONS_H_
+#endif  // MLRT_COMPILER_COMPOSE_ACTIVATIONS_H_

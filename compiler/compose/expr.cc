@@ -1,4 +1,4 @@
-#include "compiler/onnx/expr.h"
+#include "compiler/compose/expr.h"
 
 #include <cmath>
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-namespace mlrt::internal::onnx {
+namespace mlrt::internal::inline compose {
 namespace {
 
 Value ConstantOf(Expr x) { return x.builder().constant(x.id()); }
@@ -240,4 +240,4 @@ Expr WithRank(Expr x, int rank) {
   return Op("ensure_shape", {x}, {{"shape", Ints(rank, kUnknownDim)}});
 }
 
-}  // namespace mlrt::internal::onnx
+}  // namespace mlrt::internal::inline compose
