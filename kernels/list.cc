@@ -3,10 +3,12 @@
 #include "runtime/value/list.h"
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "kernels/indices.h"
 #include "kernels/move_rules.h"
+#include "kernels/unset_elements.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -64,7 +66,7 @@ absl::Status ListAndIntegerTypes(RuleContext& context) {
 absl::Status GetTypes(RuleContext& context) {
   MLRT_RETURN_IF_ERROR(ListAndIntegerTypes(context));
   context.result() = Type::TensorOf(context.dtype(0));
-  return absl::OkStatus();
+  return context.ExpectInteger(context.num_operands() - 1);
 }
 
 // ---- Shapes. ----
@@ -109,7 +111,7 @@ absl::Status SameListShapes(RuleContext& context) {
 }
 
 absl::Status GetShapes(RuleContext& context) {
-  if (!context.type(0).is_vacant) context.result().shape = context.shape(0);
+  context.result().shape = ElementShape(context, 2);
   return ExpectOneElement(context, 1);
 }
 
@@ -151,12 +153,24 @@ absl::Status Resize(KernelCall& call) {
   return ListResize(PassOnList(call), IndexAt(call.operand(1)), call.budget());
 }
 
-absl::Status Get(KernelCall& call) {
+// With `zeros`, an unset element reads as zeros that fit that shape.
+absl::Status Get(KernelCall& call, const std::optional<Shape>& zeros) {
   MLRT_ASSIGN_OR_RETURN(const int64_t index, ElementIndex(call));
   MLRT_ASSIGN_OR_RETURN(call.result(),
                         ListGet(call.operand(0), index, call.budget()));
   if (!call.result().is_none()) return absl::OkStatus();
-  return Invalid("element ", index, " of the list was never set");
+  if (!zeros) return Invalid("element ", index, " of the list was never set");
+  MLRT_ASSIGN_OR_RETURN(
+      const Shape shape,
+      UnsetShape(call.operand(0), call.operand(2), *zeros, call.budget()));
+  return MakeZeros(call, call.operand(0).dtype(), shape);
+}
+
+absl::Status PrepareGet(PrepareContext& context) {
+  std::optional<Shape> zeros;
+  if (context.num_operands() == 3) zeros = ElementShape(context, 2);
+  return context.BindValues(
+      [zeros](KernelCall& call) { return Get(call, zeros); });
 }
 
 // Gives the list without its elements from `end` on, then `inserted` unless it
@@ -239,11 +253,14 @@ void AddListOps(OpRegistry& registry) {
   });
   registry.Add({
       .name = "list_get",
-      .summary = "An element of `list`. A negative index counts from the end.",
-      .operands = {"list", "index"},
+      .summary = "An element of `list`. A negative index counts from the end. "
+                 "With `element_shape`, an unset element reads as zeros, as in "
+                 "`list_stack`.",
+      .operands = {"list", "index", "element_shape"},
+      .optional_operands = 1,
       .types = GetTypes,
       .shapes = GetShapes,
-      .prepare = PrepareWith<Get>,
+      .prepare = PrepareGet,
       .may_fail = MayAlwaysFail,
   });
   registry.Add({

@@ -9,6 +9,7 @@
 #include "kernels/copy.h"
 #include "kernels/move_rules.h"
 #include "kernels/pieces.h"
+#include "kernels/unset_elements.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -44,6 +45,11 @@ std::optional<Shape> EmptyStackShape(const RuleContext& context) {
 }
 
 absl::Status StackTypes(RuleContext& context) {
+  if (context.num_operands() == 2) {
+    if (context.Has("empty_shape"))
+      return Invalid("takes `element_shape` or `empty_shape`, but not both");
+    MLRT_RETURN_IF_ERROR(context.ExpectInteger(1));
+  }
   if (context.Has("empty_shape")) {
     MLRT_ASSIGN_OR_RETURN(const Shape row,
                           Shape::From(context.Ints("empty_shape")));
@@ -53,16 +59,21 @@ absl::Status StackTypes(RuleContext& context) {
 }
 
 absl::Status StackShapes(RuleContext& context) {
-  const Shape& element = context.shape(0);
+  const Shape element = ElementShape(context, 1);
   const std::optional<Shape> empty = EmptyStackShape(context);
   Shape& result = context.result().shape;
-  if (context.type(0).is_vacant) {
-    if (empty) result = *empty;
+  if (context.type(0).is_vacant && empty) {
+    result = *empty;
   } else if (element.has_rank() && element.rank() < kMaxRank) {
     result = element.WithAxis(0, kUnknownDim);
     if (empty) result = Shape::Join(result, *empty);
   }
   return absl::OkStatus();
+}
+
+absl::Status CannotStack(int64_t i, const Value& element, const Shape& row) {
+  return Invalid("cannot stack element ", i, " of shape ", element.shape(),
+                 " on elements of shape ", row);
 }
 
 absl::Status Stack(KernelCall& call, const std::optional<Shape>& empty) {
@@ -84,8 +95,7 @@ absl::Status Stack(KernelCall& call, const std::optional<Shape>& empty) {
       ForEachElement(call, list, [&](int64_t i, const Value& element) {
         if (i == 0) row = element.shape();
         if (element.shape() == row) return absl::OkStatus();
-        return Invalid("cannot stack element ", i, " of shape ",
-                       element.shape(), " on elements of shape ", row);
+        return CannotStack(i, element, row);
       }));
   MLRT_RETURN_IF_ERROR(CheckRank(row.rank() + 1));
   MLRT_RETURN_IF_ERROR(result.Reset(
@@ -97,7 +107,38 @@ absl::Status Stack(KernelCall& call, const std::optional<Shape>& empty) {
   });
 }
 
+// `known` is what the program's types say of the elements.
+absl::Status StackWithZeros(KernelCall& call, const Shape& known) {
+  const Value list = call.Take(0);
+  if (Value rows = ListPackedRows(list); !rows.is_none()) {
+    call.result() = std::move(rows);
+    return absl::OkStatus();
+  }
+  MLRT_ASSIGN_OR_RETURN(
+      const Shape row, UnsetShape(list, call.operand(1), known, call.budget()));
+  MLRT_RETURN_IF_ERROR(CheckRank(row.rank() + 1));
+  MLRT_RETURN_IF_ERROR(
+      MakeZeros(call, list.dtype(), row.WithAxis(0, ListSize(list))));
+  const int64_t bytes = BytesFrom(Type::Of(call.result()), 1);
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, call.budget()));
+    if (element.is_none()) continue;
+    if (element.shape() != row) return CannotStack(i, element, row);
+    MLRT_RETURN_IF_ERROR(CopyRuns(call.host(),
+                                  call.out<std::byte>() + i * bytes,
+                                  element.data<std::byte>(), bytes, {}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status PrepareStack(PrepareContext& context) {
+  if (context.num_operands() == 2) {
+    return context.BindValues(
+        [known = ElementShape(context, 1)](KernelCall& call) {
+          return StackWithZeros(call, known);
+        });
+  }
   return context.BindValues(
       [empty = EmptyStackShape(context)](KernelCall& call) {
         return Stack(call, empty);
@@ -217,8 +258,12 @@ void AddStackOps(OpRegistry& registry) {
   registry.Add({
       .name = "list_stack",
       .summary = "The elements of `list` as the rows of one tensor. An empty "
-                 "list gives no rows of `empty_shape`, or fails without it.",
-      .operands = {"list"},
+                 "list gives no rows of `empty_shape`, or fails without it. "
+                 "With `element_shape` instead, unset elements are zeros. "
+                 "There -1 is an unknown size and a scalar an unknown rank, "
+                 "which the elements that are set decide.",
+      .operands = {"list", "element_shape"},
+      .optional_operands = 1,
       .attributes = {AttributeSpec::Optional("empty_shape",
                                              AttributeKind::kInts)},
       .types = StackTypes,
