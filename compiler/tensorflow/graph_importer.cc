@@ -1,0 +1,350 @@
+#include "compiler/tensorflow/graph_importer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/tensorflow/model.h"
+#include "compiler/tensorflow/node.h"
+#include "compiler/tensorflow/protos.h"
+#include "compiler/tensorflow/tensorflow.pb.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/typing.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+constexpr int kMaxCallDepth = 64;
+// A few functions that each call the next twice can stand for any number.
+constexpr int64_t kMostNodesRun = 2'000'000;
+
+bool IsHandle(const Item& item) {
+  return item.kind == Item::Kind::kVariable ||
+         item.kind == Item::Kind::kResource;
+}
+
+}  // namespace
+
+GraphImporter::GraphImporter(Model& model, Discoveries& discoveries,
+                             const OpRegistry& ops)
+    : model_(model),
+      discoveries_(discoveries),
+      function_(module_.functions.emplace_back()),
+      builder_(ops, symbols_, function_, function_.body) {
+  function_.name = kEntryFunction;
+}
+
+absl::StatusOr<Module> GraphImporter::Import() && {
+  if (model_.outputs.empty()) return Invalid("the graph has no output");
+  MLRT_ASSIGN_OR_RETURN(const Block block, Schedule(model_.graph));
+  flow_.resources() = {Item::Tensor({builder_, builder_.Bool(true)})};
+  Items arguments;
+  for (const Model::Input& input : model_.inputs) {
+    if (input.type.ok()) {
+      function_.body.arguments.push_back(
+          function_.AddValue(*input.type, input.name));
+      arguments.push_back(
+          Item::Tensor({builder_, function_.body.arguments.back()}));
+    } else {
+      arguments.push_back(
+          refusals_.Add(std::string(input.type.status().message()),
+                        absl::StrCat("input '", input.name, "'"), {}));
+    }
+  }
+  AddResults(RunGraph(model_.graph, block, "", arguments));
+  MLRT_RETURN_IF_ERROR(refusals_.status());
+  MLRT_RETURN_IF_ERROR(builder_.status());
+  return std::move(module_);
+}
+
+void GraphImporter::AddResults(const Items& results) {
+  for (size_t i = 0; i < results.size() && builder_.status().ok(); ++i) {
+    const std::string& name = model_.outputs[i];
+    const Item& result = results[i];
+    if (result.kind != Item::Kind::kTensor) {
+      refusals_.Report(result.is_refused()
+                           ? result
+                           : refusals_.Add("a list or a handle",
+                                           absl::StrCat("output '", name, "'"),
+                                           {}));
+      continue;
+    }
+    // Otherwise the assertions would be unused work, which may be dropped.
+    const Expr value =
+        i == 0 ? Require(result.value, flow_.resources()[kAssertions].value,
+                         "an assertion failed")
+               : result.value;
+    function_.body.results.push_back(value.id());
+    function_.results.push_back({name, value.type()});
+  }
+}
+
+Items GraphImporter::Call(std::string_view function, const Items& arguments) {
+  const auto found = model_.library.find(function);
+  if (found == model_.library.end()) {
+    Fail(Invalid("there is no function '", function, "'"));
+  } else if (std::ranges::count(calls_, function) > 0) {
+    Fail(Unsupported("function '", function,
+                     "' calls itself, which is not supported"));
+  } else if (calls_.size() == kMaxCallDepth) {
+    Fail(Invalid("calls nest deeper than the limit of ", kMaxCallDepth));
+  } else if (found->second->signature().input_arg_size() !=
+             std::ssize(arguments)) {
+    Fail(Invalid("function '", function, "' takes ",
+                 found->second->signature().input_arg_size(),
+                 " argument(s), not ", arguments.size()));
+  }
+  if (!builder_.status().ok()) return {};
+  if (!bodies_.contains(function)) {
+    absl::StatusOr<Graph> graph = PruneFunction(*found->second, model_.library);
+    absl::StatusOr<Block> block =
+        graph.ok() ? Schedule(*graph) : graph.status();
+    Fail(WithContext(block.status(), "function '", function, "'"));
+    if (!block.ok()) return {};
+    bodies_[found->first] = {*std::move(graph), *std::move(block)};
+  }
+  const Body& body = bodies_[function];
+  const size_t path_size = path_.size();
+  absl::StrAppend(&path_, ">", function);
+  calls_.push_back(function);
+  Items results = RunGraph(body.graph, body.block, function, arguments);
+  calls_.pop_back();
+  path_.resize(path_size);
+  return results;
+}
+
+Items GraphImporter::RunGraph(const Graph& graph, const Block& block,
+                              std::string_view function,
+                              const Items& arguments) {
+  Activation at = {graph, function, std::vector<Items>(graph.nodes.size())};
+  for (int i = 0; i < graph.num_arguments; ++i) at.outputs[i] = {arguments[i]};
+  RunBlock(block, at);
+  Items results;
+  for (Edge edge : graph.results)
+    results.push_back(Dereference(Lookup(edge, at)));
+  return results;
+}
+
+void GraphImporter::RunBlock(const Block& block, Activation& at) {
+  const std::string outer_location = builder_.location();
+  const size_t path_size = path_.size();
+  const auto enter = [&](std::string_view name, std::string location) {
+    absl::StrAppend(&path_, ">", name);
+    if (!at.function.empty())
+      absl::StrAppend(&location, " in function '", at.function, "'");
+    builder_.set_location(std::move(location));
+  };
+  for (const Step& step : block) {
+    if (++num_nodes_run_ > kMostNodesRun)
+      Fail(Invalid("the model's functions expand to more than ", kMostNodesRun,
+                   " nodes"));
+    if (!builder_.status().ok()) break;
+    if (const int* index = std::get_if<int>(&step)) {
+      const GraphNode& node = at.graph.nodes[*index];
+      enter(node.name, absl::StrCat("node '", node.name, "' (", node.op, ")"));
+      RunNode(node, at.outputs[*index], at);
+    } else if (const Loop* loop = std::get_if<Loop>(&step)) {
+      enter(loop->name, absl::StrCat("frame '", loop->name, "'"));
+      RunLoop(*loop, at);
+    } else {
+      const auto& choice = std::get<Choice>(step);
+      enter("", absl::StrCat("the branch on '",
+                             at.graph.nodes[choice.selector.node].name, "'"));
+      RunChoice(choice, at);
+    }
+    path_.resize(path_size);
+  }
+  builder_.set_location(outer_location);
+}
+
+void GraphImporter::RunNode(const GraphNode& node, Items& outputs,
+                            Activation& at) {
+  // The second input of a Switch is for the loop or the choice.
+  const bool is_switch = node.op == "Switch" || node.op == "_SwitchN";
+  Items inputs;
+  for (size_t i = 0; i < (is_switch ? 1 : node.inputs.size()); ++i)
+    inputs.push_back(Lookup(node.inputs[i], at));
+  if (const Lowering* lowering = FindLowering(node.op)) {
+    outputs = Lower(node, *lowering, inputs);
+  } else if (model_.library.contains(node.op)) {
+    outputs = Call(node.op, inputs);
+  } else {
+    outputs = {refusals_.Add(absl::StrCat("op ", node.op), builder_.location(),
+                             inputs)};
+    // It may have an effect.
+    if (node.is_awaited || std::ranges::any_of(inputs, IsHandle))
+      refusals_.Report(outputs[0]);
+  }
+  for (const Item& output : outputs) {
+    if (!output.has_value()) continue;
+    std::string& name = function_.values[output.value.id()].name;
+    if (name.empty()) name = node.name;
+  }
+}
+
+Items GraphImporter::Lower(const GraphNode& node, const Lowering& lowering,
+                           const Items& inputs) {
+  Node lowered(*this, *node.def, lowering, inputs);
+  Region code;
+  if (lowering.kind == Lowering::Kind::kControl) {
+    lowered.Lower();
+  } else if (std::ranges::none_of(inputs, &Item::is_refused)) {
+    code = builder_.MakeRegion({}, [&] {
+      lowered.Lower();
+      return ValueIds();
+    });
+  } else {
+    lowered.Refuse("");
+  }
+  if (lowered.refusal()) {
+    const Item refused =
+        refusals_.Add(*lowered.refusal(), builder_.location(), inputs);
+    if (lowering.kind >= Lowering::Kind::kWrites || !builder_.status().ok())
+      refusals_.Report(refused);
+    return {refused};
+  }
+  for (Instruction& instruction : code.instructions) {
+    // An earlier result may have become a constant.
+    const absl::StatusOr<ResultTypes> inferred =
+        InferResultTypes(symbols_, function_, instruction);
+    for (size_t i = 0; inferred.ok() && inferred->shape_error.ok() &&
+                       i < instruction.results.size();
+         ++i) {
+      function_.values[instruction.results[i]].type = inferred->types[i];
+    }
+    if (!builder_.status().ok() || !integers_.Learn(instruction))
+      builder_.Append(std::move(instruction));
+  }
+  return lowered.outputs();
+}
+
+void GraphImporter::RunLoop(const Loop& loop, Activation& at) {
+  const auto run = [&](const Block& block, const Items& carried) {
+    for (size_t i = 0; i < carried.size(); ++i)
+      at.outputs[loop.carried[i].merge] = {carried[i]};
+    RunBlock(block, at);
+  };
+  const auto look_up = [&](Edge Loop::Carried::* edge) {
+    Items items;
+    for (const Loop::Carried& carried : loop.carried)
+      items.push_back(Dereference(Lookup(carried.*edge, at)));
+    return items;
+  };
+  const Items results = flow_.Loop(
+      {path_, loop.name, loop.parallel_iterations},
+      look_up(&Loop::Carried::initial),
+      [&](const Items& carried) {
+        run(loop.test, carried);
+        return Dereference(Lookup(loop.condition, at));
+      },
+      [&](const Items& carried) {
+        run(loop.body, carried);
+        return look_up(&Loop::Carried::next);
+      });
+  for (size_t i = 0; i < results.size(); ++i) {
+    for (int exit : loop.carried[i].exits) at.outputs[exit] = {results[i]};
+  }
+}
+
+void GraphImporter::RunChoice(const Choice& choice, Activation& at) {
+  const Item selector = Dereference(Lookup(choice.selector, at));
+  // A Merge gives a value, and which of its inputs that was.
+  const Items results = flow_.Choose(
+      choice.is_indexed ? flow_.Index(selector) : flow_.Predicate(selector),
+      static_cast<int>(choice.branches.size()), [&](int branch) {
+        RunBlock(choice.branches[branch], at);
+        Items items;
+        for (const Choice::Result& result : choice.results) {
+          const int32_t input = result.inputs[branch];
+          items.push_back(Dereference(
+              Lookup(at.graph.nodes[result.merge].inputs[input], at)));
+          items.push_back(
+              Item::Tensor({builder_, builder_.Constant(Value::Of(input))}));
+        }
+        return items;
+      });
+  for (size_t i = 0; i < results.size(); ++i) {
+    Items& outputs = at.outputs[choice.results[i / 2].merge];
+    outputs.resize(2);
+    outputs[i % 2] = results[i];
+  }
+}
+
+Item GraphImporter::Lookup(Edge edge, const Activation& at) {
+  const Items& outputs = at.outputs[edge.node];
+  if (edge.output < std::ssize(outputs)) return outputs[edge.output];
+  const GraphNode& node = at.graph.nodes[edge.node];
+  // These have one item for any number of outputs.
+  if (outputs.size() == 1 &&
+      (outputs[0].is_refused() || node.op == "Switch" || node.op == "_SwitchN"))
+    return outputs[0];
+  if (FindLowering(node.op) != nullptr && builder_.status().ok()) {
+    return refusals_.Add(absl::StrCat("output ", edge.output, " of ", node.op),
+                         absl::StrCat("node '", node.name, "'"), {});
+  }
+  Fail(Invalid("node '", node.name, "' has no output ", edge.output));
+  return Item::Tensor(Placeholder());
+}
+
+void GraphImporter::Fail(const absl::Status& error) {
+  const std::string& location = builder_.location();
+  builder_.Fail(location.empty() ? error : WithContext(error, location));
+}
+
+Expr GraphImporter::Placeholder() {
+  return {builder_, function_.AddValue(Type::TensorOf(DType::kF32))};
+}
+
+absl::StatusOr<Expr> GraphImporter::Constant(const NodeDef& node) {
+  Expr& constant = constants_[&node];
+  if (constant) return constant;
+  MLRT_ASSIGN_OR_RETURN(Value value, ToTensor(AttrOf(node, "value").tensor()));
+  return constant = {builder_, builder_.Constant(std::move(value))};
+}
+
+absl::StatusOr<int> GraphImporter::FindVariable(const NodeDef& node,
+                                                const Shape& declared) {
+  const std::string name = VariableName(node);
+  if (const auto found = variable_indices_.find(name);
+      found != variable_indices_.end())
+    return found->second;
+  const absl::StatusOr<Value> initial = model_.variables.Of(name);
+  if (absl::IsUnimplemented(initial.status())) return initial.status();
+  MLRT_RETURN_IF_ERROR(WithContext(initial.status(), "variable '", name, "'"));
+  MLRT_ASSIGN_OR_RETURN(const DType dtype,
+                        ToDType(AttrOf(node, "dtype").type()));
+  if (initial->dtype() != dtype)
+    return Invalid("variable '", name, "' is ", dtype,
+                   ", but its saved value is ", initial->dtype());
+  Variable& variable = variables_.emplace_back(
+      name, Type::TensorOf(dtype, Shape::Join(declared, initial->shape())));
+  if (discoveries_.assigned_variables.contains(name)) {
+    module_.variables.push_back({name, variable.type, *initial});
+  } else {
+    variable.constant = {builder_, function_.AddConstant(*initial, name)};
+  }
+  return variable_indices_[name] = static_cast<int>(variables_.size()) - 1;
+}
+
+Expr GraphImporter::Read(int variable) {
+  const Variable& from = variables_[variable];
+  if (from.constant) return from.constant;
+  return {builder_,
+          builder_.Add({.opcode = Opcode::kRead, .target = from.name}, 1)[0]};
+}
+
+void GraphImporter::Assign(int variable, Expr value) {
+  const Variable& to = variables_[variable];
+  discoveries_.assigned_variables.insert(to.name);
+  if (to.constant) return;
+  builder_.Add({.opcode = Opcode::kAssign,
+                .target = to.name,
+                .operands = {WithShape(value, to.type.shape).id()}},
+               0);
+}
+
+Item GraphImporter::Dereference(const Item& item) {
+  return item.kind == Item::Kind::kReference ? Item::Tensor(Read(item.index))
+                                             : item;
+}
+
+}  // namespace mlrt::internal::tensorflow

@@ -1,0 +1,129 @@
+#ifndef MLRT_COMPILER_TENSORFLOW_GRAPH_IMPORTER_H_
+#define MLRT_COMPILER_TENSORFLOW_GRAPH_IMPORTER_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/tensorflow/flow.h"
+#include "compiler/tensorflow/item.h"
+#include "compiler/tensorflow/known_integers.h"
+#include "compiler/tensorflow/refusals.h"
+#include "compiler/tensorflow/schedule.h"
+
+namespace mlrt::internal::tensorflow {
+
+struct Lowering;
+struct Model;
+
+// What an import must know before it reaches the node that shows it.
+struct Discoveries {
+  size_t size() const {
+    return assigned_variables.size() + gradient_arrays.size();
+  }
+
+  std::set<std::string> assigned_variables;
+  // The path of a TensorArray, and the source of a gradient of it.
+  std::set<std::pair<std::string, std::string>> gradient_arrays;
+};
+
+// Builds one function from a model's graph, a node at a time. Calls are
+// inlined.
+class GraphImporter {
+ public:
+  struct Variable {
+    std::string name;
+    Type type;
+    Expr constant;  // Absent if it is assigned.
+  };
+  struct Array {
+    std::string path;
+    bool grows = false;
+    bool is_gradient = false;  // Then a write adds to the element.
+    Expr unwritten;            // Its list before any write. May be absent.
+  };
+  // The resource that stands for all assertions having held so far.
+  static constexpr int kAssertions = 0;
+
+  GraphImporter(Model& model, Discoveries& discoveries, const OpRegistry& ops);
+
+  absl::StatusOr<Module> Import() &&;
+
+  // For the lowerings.
+  Builder& builder() { return builder_; }
+  Flow& flow() { return flow_; }
+  KnownIntegers& integers() { return integers_; }
+  Discoveries& discoveries() { return discoveries_; }
+  const std::string& path() const {
+    return path_;
+  }  // Of the node, through its calls.
+  int64_t NewSerialNumber() { return ++serial_number_; }
+  void Fail(const absl::Status& error);
+  Expr Placeholder();  // Stands for a value that an error left unmade.
+
+  Item Refused(std::string what) {
+    return refusals_.Add(std::move(what), builder_.location(), {});
+  }
+
+  Items Call(std::string_view function, const Items& arguments);
+  absl::StatusOr<Expr> Constant(const NodeDef& node);
+  Array& array(int resource) { return arrays_[resource]; }
+
+  // The index of the variable that `node` names.
+  absl::StatusOr<int> FindVariable(const NodeDef& node, const Shape& declared);
+  Expr Read(int variable);
+  void Assign(int variable, Expr value);
+  Item Dereference(const Item& item);
+
+ private:
+  struct Body {
+    Graph graph;
+    Block block;
+  };
+  // One inlined copy of a graph.
+  struct Activation {
+    const Graph& graph;
+    std::string_view function;
+    std::vector<Items> outputs;  // By node.
+  };
+
+  Items RunGraph(const Graph& graph, const Block& block,
+                 std::string_view function, const Items& arguments);
+  void RunBlock(const Block& block, Activation& at);
+  void RunNode(const GraphNode& node, Items& outputs, Activation& at);
+  Items Lower(const GraphNode& node, const Lowering& lowering,
+              const Items& inputs);
+  void RunLoop(const Loop& loop, Activation& at);
+  void RunChoice(const Choice& choice, Activation& at);
+  Item Lookup(Edge edge, const Activation& at);
+  void AddResults(const Items& results);
+
+  Model& model_;
+  Discoveries& discoveries_;
+  Module module_;
+  const SymbolTable symbols_{module_};
+  Function& function_;
+  Builder builder_;
+  Refusals refusals_;
+  Flow flow_{builder_, refusals_};
+  KnownIntegers integers_{function_};
+
+  std::map<std::string_view, Body> bodies_;
+  std::map<const NodeDef*, Expr> constants_;
+  std::vector<Variable> variables_;
+  std::map<std::string, int> variable_indices_;
+  std::map<int, Array> arrays_;
+  std::vector<std::string_view> calls_;  // Those being inlined.
+  std::string path_;
+  int64_t num_nodes_run_ = 0;
+  int64_t serial_number_ = 0;
+};
+
+}  // namespace mlrt::internal::tensorflow
+
+#endif  // MLRT_COMPILER_TENSORFLOW_GRAPH_IMPORTER_H_

@@ -1,0 +1,267 @@
+// Convolutions, pooling, and the ops that fold space into other axes.
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "compiler/tensorflow/node.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+// A node's layout and window. Our ops have the channels before the spatial
+// axes.
+class Window {
+ public:
+  explicit Window(Node& node)
+      : node_(node),
+        format_(absl::StrContains(node.op(), "3D")
+                    ? node.OneOf("data_format", {"NDHWC", "NCDHW"})
+                    : node.OneOf("data_format", {"NHWC", "NCHW"})),
+        padding_(node.OneOf("padding", {"VALID", "SAME", "EXPLICIT"})) {}
+
+  int rank() const { return static_cast<int>(format_.size()); }
+  int channel_axis() const { return static_cast<int>(format_.find('C')); }
+  int first_spatial_axis() const { return channel_axis() == 1 ? 2 : 1; }
+  bool pads_to_same_size() const { return padding_ == "SAME"; }
+
+  Expr ChannelsFirst(Expr x) const {
+    return MoveAxis(WithRank(x, rank()), channel_axis(), 1);
+  }
+  void Return(Expr y) const { node_.Return(MoveAxis(y, 1, channel_axis())); }
+
+  // From [spatial..., in, out] to [out, in, spatial...].
+  Expr Weights(Expr filter) const {
+    Ints permutation(rank());
+    std::iota(permutation.begin(), permutation.end(), -2);
+    permutation[0] = rank() - 1;
+    permutation[1] = rank() - 2;
+    return Transpose(filter, permutation);
+  }
+
+  // The spatial part of an attribute with `width` numbers for each axis. The
+  // others must be `neutral`.
+  Ints Spatial(std::string_view name, int64_t neutral = 1,
+               int width = 1) const {
+    Ints all = node_.IntList(name);
+    if (all.empty()) all.assign(static_cast<size_t>(rank()) * width, neutral);
+    if (std::ssize(all) != int64_t{rank()} * width)
+      node_.Fail(absl::StrCat("attribute '", name, "' has the wrong length"));
+    all.resize(static_cast<size_t>(rank()) * width, neutral);
+    Ints spatial;
+    for (int side = 0; side < width; ++side) {
+      for (int axis = 0; axis < rank(); ++axis) {
+        const int64_t value = all[axis * width + side];
+        if (axis != 0 && axis != channel_axis()) {
+          spatial.push_back(value);
+        } else if (value != neutral) {
+          node_.Refuse(absl::StrCat(node_.op(), " with ", name,
+                                    " across samples or channels"));
+        }
+      }
+    }
+    return spatial;
+  }
+  Ints Pads() const {
+    return padding_ == "EXPLICIT" ? Spatial("explicit_paddings", 0, 2)
+                                  : Ints(2 * static_cast<size_t>(rank() - 2));
+  }
+
+  Attributes With(Attributes attributes) const {
+    attributes.Set("strides", Spatial("strides"));
+    if (pads_to_same_size()) {
+      attributes.Set("padding", "same_upper");
+    } else {
+      attributes.Set("pads", Pads());
+    }
+    return attributes;
+  }
+
+ private:
+  Node& node_;
+  const std::string format_;
+  const std::string padding_;
+};
+
+// The filter has fewer channels than the input if they are in groups.
+void LowerConv(Node& node) {
+  const Window window(node);
+  const Expr x = window.ChannelsFirst(node.input(0));
+  const Expr weights = window.Weights(node.input(1));
+  const int64_t groups =
+      x.known_dim(1) > 0 && weights.known_dim(1) > 0
+          ? std::max<int64_t>(x.known_dim(1) / weights.known_dim(1), 1)
+          : 1;
+  window.Return(Op("conv", {x, weights},
+                   window.With({{"dilations", window.Spatial("dilations")},
+                                {"groups", groups}})));
+}
+
+void LowerDepthwiseConv(Node& node) {
+  const Window window(node);
+  const Expr filter = node.input(1);
+  const int64_t groups = filter.known_dim(2);
+  if (groups == kUnknownDim)
+    return node.Refuse(
+        "a depthwise convolution with an unknown number of channels");
+  const Expr weights = window.Weights(
+      Reshape(filter, Vector({Dim(filter, 0), Dim(filter, 1), 1, -1})));
+  window.Return(Op("conv", {window.ChannelsFirst(node.input(0)), weights},
+                   window.With({{"dilations", window.Spatial("dilations")},
+                                {"groups", groups}})));
+}
+
+// Computes all that the windows reach, then cuts off what the convolution had
+// as padding.
+void LowerConvTranspose(Node& node) {
+  const Window window(node);
+  const Expr sizes = node.input(0);
+  const Expr full =
+      Op("conv_transpose",
+         {window.ChannelsFirst(node.input(2)), window.Weights(node.input(1))},
+         {{"strides", window.Spatial("strides")},
+          {"dilations", window.Spatial("dilations")}});
+  const int num_spatial = window.rank() - 2;
+  const int first =
+      sizes.known_dim(0) == num_spatial ? 0 : window.first_spatial_axis();
+  const Ints pads = window.Pads();
+  Exprs before = {Vector({node.Int64(0), 0})};
+  Exprs after = before;
+  for (int i = 0; i < num_spatial; ++i) {
+    const Expr excess =
+        Dim(full, 2 + i) - Cast(node.Element(sizes, first + i), DType::kI64);
+    const Expr cut = window.pads_to_same_size() ? Op("max", {excess, 0}) / 2
+                                                : node.Int64(pads[i]);
+    before.push_back(Vector({0 - cut}));
+    after.push_back(Vector({cut - excess}));
+  }
+  const Expr y = Op("pad", {full, Vector({Concat(before, 0), Concat(after, 0)}),
+                            ZeroLike(full)});
+  const Expr laid_out = MoveAxis(y, 1, window.channel_axis());
+  node.Return(first == 0 ? laid_out
+                         : WithShape(laid_out, node.KnownShape(sizes)));
+}
+
+void LowerPool(Node& node) {
+  const Window window(node);
+  window.Return(Op(node.target(), {window.ChannelsFirst(node.input(0))},
+                   window.With({{"window", window.Spatial("ksize")}})));
+}
+
+Expr ReshapeTo(Expr x, const Exprs& dims) {
+  Exprs parts;
+  for (const Expr& dim : dims) parts.push_back(Vector({dim}));
+  return Reshape(x, Concat(parts, 0));
+}
+
+// Input 1 of SpaceToBatchND and BatchToSpaceND, if it and the rank are known.
+std::optional<Ints> Blocks(Node& node) {
+  std::optional<Ints> blocks = node.ConstantInts(1);
+  if (!blocks) return std::nullopt;
+  const int rank = node.input(0).rank();
+  if (rank > std::ssize(*blocks) && rank + std::ssize(*blocks) <= kMaxRank)
+    return blocks;
+  node.Refuse(absl::StrCat(node.op(),
+                           " of a tensor whose rank is unknown or too large"));
+  return std::nullopt;
+}
+
+// Pads the axes that have blocks by input 2, times `sign`.
+Expr PadBlocked(Node& node, Expr x, const Ints& blocks, double sign) {
+  Ints axes(blocks.size());
+  std::iota(axes.begin(), axes.end(), 1);
+  return Op("pad", {x,
+                    Reshape(Transpose(Cast(node.input(2), DType::kI64), {1, 0}),
+                            Ints{-1}) *
+                        sign,
+                    ZeroLike(x), axes});
+}
+
+// The axes after the blocked ones keep their sizes.
+Expr KeepingDepth(Expr y, Expr x, int num_blocks) {
+  Shape shape = x.type().shape;
+  for (int axis = 0; axis <= num_blocks; ++axis) shape[axis] = kUnknownDim;
+  return WithShape(y, shape);
+}
+
+void LowerSpaceToBatch(Node& node) {
+  const std::optional<Ints> blocks = Blocks(node);
+  if (!blocks) return;
+  const int count = static_cast<int>(blocks->size());
+  const Expr x = PadBlocked(node, node.input(0), *blocks, 1);
+  Exprs split = {Dim(x, 0)};
+  Exprs joined = split;
+  for (int axis = 1; axis < node.input(0).rank(); ++axis) {
+    const Expr block = x.Int(axis <= count ? (*blocks)[axis - 1] : 1);
+    split.push_back(joined.emplace_back(Dim(x, axis) / block));
+    joined[0] = joined[0] * block;
+    if (axis <= count) split.push_back(block);
+  }
+  Expr y = ReshapeTo(x, split);
+  for (int i = 0; i < count; ++i) y = MoveAxis(y, 2 * i + 2, i);
+  node.Return(KeepingDepth(ReshapeTo(y, joined), node.input(0), count));
+}
+
+void LowerBatchToSpace(Node& node) {
+  const std::optional<Ints> blocks = Blocks(node);
+  if (!blocks) return;
+  const int count = static_cast<int>(blocks->size());
+  const Expr x = node.input(0);
+  Exprs split;
+  Exprs joined = {Dim(x, 0)};
+  for (int64_t block : *blocks)
+    joined[0] = joined[0] / split.emplace_back(x.Int(block));
+  split.push_back(joined[0]);
+  for (int axis = 1; axis < x.rank(); ++axis) {
+    joined.push_back(split.emplace_back(Dim(x, axis)) *
+                     x.Int(axis <= count ? (*blocks)[axis - 1] : 1));
+  }
+  Expr y = ReshapeTo(x, split);
+  for (int i = count - 1; i >= 0; --i) y = MoveAxis(y, i, 2 * i + 2);
+  node.Return(KeepingDepth(PadBlocked(node, ReshapeTo(y, joined), *blocks, -1),
+                           x, count));
+}
+
+void LowerDepthAndSpace(Node& node) {
+  const int channel =
+      node.OneOf("data_format", {"NHWC", "NCHW"}) == "NHWC" ? 3 : 1;
+  const Expr x = MoveAxis(WithRank(node.input(0), 4), channel, 3);
+  const Expr block = node.Int64(node.Int("block_size"));
+  const Expr samples = Dim(x, 0);
+  const Expr height = Dim(x, 1);
+  const Expr width = Dim(x, 2);
+  const Expr depth = Dim(x, 3);
+  const bool to_space = node.op() == "DepthToSpace";
+  const Exprs split =
+      to_space
+          ? Exprs{samples, height, width, block, block, depth / block / block}
+          : Exprs{samples, height / block, block, width / block, block, depth};
+  const Exprs joined =
+      to_space ? Exprs{samples, height * block, width * block, split[5]}
+               : Exprs{samples, split[1], split[3], depth * block * block};
+  node.Return(MoveAxis(ReshapeTo(MoveAxis(ReshapeTo(x, split), 2, 3), joined),
+                       3, channel));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"AvgPool", LowerPool, "average_pool"},
+    {"AvgPool3D", LowerPool, "average_pool"},
+    {"BatchToSpaceND", LowerBatchToSpace},
+    {"Conv2D", LowerConv},
+    {"Conv2DBackpropInput", LowerConvTranspose},
+    {"Conv3D", LowerConv},
+    {"Conv3DBackpropInputV2", LowerConvTranspose},
+    {"DepthToSpace", LowerDepthAndSpace},
+    {"DepthwiseConv2dNative", LowerDepthwiseConv},
+    {"MaxPool", LowerPool, "max_pool"},
+    {"MaxPool3D", LowerPool, "max_pool"},
+    {"SpaceToBatchND", LowerSpaceToBatch},
+    {"SpaceToDepth", LowerDepthAndSpace},
+};
+
+}  // namespace
+
+Lowerings ConvLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::tensorflow

@@ -1,0 +1,101 @@
+// The ops that only gradients use.
+
+#include "compiler/tensorflow/node.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+// Of an op's result `y`, and the gradient `dy` of that.
+template <Expr (*kFormula)(Expr y, Expr dy)>
+void LowerFromResult(Node& node) {
+  node.Return(kFormula(node.input(0), node.input(1)));
+}
+
+Expr TanhGrad(Expr y, Expr dy) { return dy * (1 - y * y); }
+Expr SigmoidGrad(Expr y, Expr dy) { return dy * y * (1 - y); }
+Expr SqrtGrad(Expr y, Expr dy) { return dy * 0.5 / y; }
+Expr RsqrtGrad(Expr y, Expr dy) { return dy * -0.5 * y * y * y; }
+Expr ReciprocalGrad(Expr y, Expr dy) { return dy * -1 * y * y; }
+
+void LowerReluGrad(Node& node) {
+  node.Return(
+      Op("where", {Op("greater", {node.input(1), 0}), node.input(0), 0}));
+}
+
+void LowerSoftplusGrad(Node& node) {
+  node.Return(node.input(0) * Op("sigmoid", {node.input(1)}));
+}
+
+void LowerBiasAddGrad(Node& node) {
+  const Expr dy = node.input(0);
+  const Expr x = MoveAxis(
+      dy, node.OneOf("data_format", {"NHWC", "NCHW"}) == "NCHW" ? 1 : -1, -1);
+  node.Return(Op("reduce_sum", {x, Iota(Rank(x) - 1)}));
+}
+
+// The two inputs, which are shapes, with ones in front to give them one length.
+Exprs AlignedShapes(Node& node) {
+  Exprs shapes = {node.input(0), node.input(1)};
+  const Expr rank = Op("max", {Size(shapes[0]), Size(shapes[1])});
+  for (Expr& shape : shapes)
+    shape = Op("pad", {shape, Vector({rank - Size(shape), 0}), shape.Like(1)});
+  return shapes;
+}
+
+void LowerBroadcastArgs(Node& node) {
+  const Exprs shapes = AlignedShapes(node);
+  const Expr result =
+      Op("where", {Op("equal", {shapes[0], 1}), shapes[1], shapes[0]});
+  const Expr fits =
+      Op("or", {Op("equal", {shapes[1], 1}), Op("equal", {shapes[1], result})});
+  node.Return(
+      Require(result, Op("reduce_min", {fits}), "the shapes do not broadcast"));
+}
+
+// The axes that each operand's gradient is summed over. For equal shapes there
+// are none.
+void LowerBroadcastGradientArgs(Node& node) {
+  const Exprs shapes = AlignedShapes(node);
+  const Expr differ =
+      Op("or", {Op("reduce_max", {Op("not_equal", {shapes[0], shapes[1]})}),
+                Op("not_equal", {Size(node.input(0)), Size(node.input(1))})});
+  for (const Expr& shape : shapes) {
+    const Expr axes =
+        Op("non_zero", {Op("and", {Op("equal", {shape, 1}), differ})});
+    node.Return(Cast(Reshape(axes, Ints{-1}), shape.dtype()));
+  }
+}
+
+// Where each input of a concatenation begins.
+void LowerConcatOffset(Node& node) {
+  const Exprs shapes = node.inputs(1);
+  const Expr rank = Size(shapes[0]);
+  const Expr is_axis =
+      Op("equal",
+         {Iota(rank), Op("mod", {Cast(node.input(0), DType::kI64), rank})});
+  Expr offset = shapes[0] * 0;
+  for (const Expr& shape : shapes) {
+    node.Return(offset);
+    offset = offset + Op("where", {is_axis, shape, 0});
+  }
+}
+
+constexpr Lowering kLowerings[] = {
+    {"BiasAddGrad", LowerBiasAddGrad},
+    {"BroadcastArgs", LowerBroadcastArgs},
+    {"BroadcastGradientArgs", LowerBroadcastGradientArgs, "", "r0 r1"},
+    {"ConcatOffset", LowerConcatOffset},
+    {"ReciprocalGrad", LowerFromResult<ReciprocalGrad>},
+    {"ReluGrad", LowerReluGrad},
+    {"RsqrtGrad", LowerFromResult<RsqrtGrad>},
+    {"SigmoidGrad", LowerFromResult<SigmoidGrad>},
+    {"SoftplusGrad", LowerSoftplusGrad},
+    {"SqrtGrad", LowerFromResult<SqrtGrad>},
+    {"TanhGrad", LowerFromResult<TanhGrad>},
+};
+
+}  // namespace
+
+Lowerings GradientLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::tensorflow

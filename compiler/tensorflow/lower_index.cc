@@ -1,0 +1,219 @@
+// The ops that pick or place elements by index or by condition.
+
+#include <string>
+
+#include "compiler/tensorflow/node.h"
+#include "compiler/tensorflow/slicing.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+// Our ops would count a negative index from the end.
+Expr NotNegative(Expr indices) {
+  return Require(indices, Op("greater_equal", {Op("reduce_min", {indices}), 0}),
+                 "an index is negative");
+}
+
+void LowerGather(Node& node) {
+  GatherAlong(node, node.input(0), node.input(1), 0, 0);
+}
+
+void LowerGatherV2(Node& node) {
+  const std::optional<int64_t> axis = node.ConstantInt(2);
+  if (axis)
+    GatherAlong(node, node.input(0), node.input(1), *axis,
+                node.Int("batch_dims", 0));
+}
+
+bool FailsOnBadIndices(Node& node) {
+  node.OneOf("bad_indices_policy", {"", "DEFAULT", "ERROR"});
+  return !node.refusal();
+}
+
+void LowerGatherNd(Node& node) {
+  if (FailsOnBadIndices(node))
+    node.Return(Op("gather_nd", {node.input(0), NotNegative(node.input(1))}));
+}
+
+void LowerTensorScatter(Node& node) {
+  if (FailsOnBadIndices(node))
+    node.Return(
+        Scatter(node.input(0), node.input(1), node.input(2), node.target()));
+}
+
+void LowerScatterNd(Node& node) {
+  if (!FailsOnBadIndices(node)) return;
+  const Expr updates = node.input(1);
+  node.Return(Scatter(Fill(node, node.input(2), ZeroLike(updates)),
+                      node.input(0), updates,
+                      updates.dtype() == DType::kBool ? "max" : "add"));
+}
+
+// Rows with a negative segment are dropped: here, into one more segment.
+void LowerUnsortedSegmentSum(Node& node) {
+  const Expr x = node.input(0);
+  const Expr segments = Cast(node.input(1), DType::kI64);
+  const Expr count = Cast(ToScalar(node.input(2)), DType::kI64);
+  const Expr zeros = Op(
+      "expand",
+      {ZeroLike(x),
+       Vector({count + 1, Slice(ShapeOf(x), 0, Rank(segments), kToTheEnd)})});
+  const Expr rows = Op("max", {segments, -1}) + 1;
+  node.Return(
+      Slice(Scatter(zeros, Unsqueeze(rows, -1), x, "add"), 0, 1, kToTheEnd));
+}
+
+void LowerDynamicStitch(Node& node) {
+  const int count = node.num_inputs() / 2;
+  const Expr row_shape =
+      Slice(ShapeOf(node.input(count)), 0, Rank(node.input(0)), kToTheEnd);
+  Exprs indices;
+  Exprs rows;
+  for (int i = 0; i < count; ++i) {
+    indices.push_back(Reshape(Cast(node.input(i), DType::kI64), Ints{-1}));
+    rows.push_back(Reshape(node.input(count + i),
+                           Vector({Size(node.input(i)), row_shape})));
+  }
+  if (count == 0) return node.Fail("it has too few inputs");
+  const Expr all = Concat(indices, 0);
+  const Expr size = Op("max", {Op("reduce_max", {all}), -1}) + 1;
+  node.Return(
+      Scatter(Op("expand", {ZeroLike(rows[0]), Vector({size, row_shape})}),
+              Unsqueeze(all, -1), Concat(rows, 0), "none"));
+}
+
+void LowerInvertPermutation(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(
+      Scatter(x, Unsqueeze(x, -1), Cast(Iota(Size(x)), x.dtype()), "none"));
+}
+
+// A condition that is a vector picks whole rows.
+void LowerSelect(Node& node) {
+  Expr condition = node.input(0);
+  const Expr x = node.input(1);
+  if (condition.rank() == 1 && x.rank() >= 1) {
+    condition = AlongAxis(condition, x, 0);
+  } else if (condition.rank() < 0 || (condition.rank() == 1 && x.rank() < 0)) {
+    condition = Op("unsqueeze",
+                   {condition, Op("range", {Rank(condition), Rank(x), 1})});
+  }
+  node.Return(Op("where", {condition, x, node.input(2)}));
+}
+
+void LowerWhere(Node& node) {
+  node.Return(Transpose(Op("non_zero", {node.input(0)}), {1, 0}));
+}
+
+void LowerOneHot(Node& node) {
+  const Expr indices = Unsqueeze(Cast(node.input(0), DType::kI64), -1);
+  const Expr is_hot =
+      Op("equal", {indices, Iota(Cast(ToScalar(node.input(1)), DType::kI64))});
+  node.Return(MoveAxis(Op("where", {is_hot, node.input(2), node.input(3)}), -1,
+                       node.Int("axis", -1)));
+}
+
+void LowerReverseSequence(Node& node) {
+  const Expr x = node.input(0);
+  const int64_t time_axis = node.Int("seq_dim");
+  const Expr steps = AlongAxis(Iota(Dim(x, time_axis)), x, time_axis);
+  const Expr lengths = AlongAxis(NotNegative(Cast(node.input(1), DType::kI64)),
+                                 x, node.Int("batch_dim", 0));
+  const Expr from =
+      Op("where", {Op("less", {steps, lengths}), lengths - 1 - steps, steps});
+  node.Return(
+      WithShape(Op("gather_elements", {x, Op("expand", {from, ShapeOf(x)})},
+                   {{"axis", time_axis}}),
+                x.type().shape));
+}
+
+// For each element of a matrix, its column less its row.
+Expr Diagonals(Expr rows, Expr columns) {
+  return Iota(columns) - Unsqueeze(Iota(rows), -1);
+}
+
+// A negative number of diagonals keeps them all.
+void LowerMatrixBandPart(Node& node) {
+  const Expr x = node.input(0);
+  const Expr diagonals = Diagonals(Dim(x, -2), Dim(x, -1));
+  const auto is_within = [&](Expr distance, int input) {
+    const Expr limit = Cast(node.input(input), DType::kI64);
+    return Op("or",
+              {Op("less", {limit, 0}), Op("less_equal", {distance, limit})});
+  };
+  node.Return(Op("where", {Op("and", {is_within(0 - diagonals, 1),
+                                      is_within(diagonals, 2)}),
+                           x, ZeroLike(x)}));
+}
+
+void LowerMatrixDiag(Node& node) {
+  const Expr x = node.input(0);
+  const bool has_options = node.op() != "MatrixDiag";
+  if (has_options &&
+      (node.ConstantInts(1) != Ints{0} || node.ConstantInts(2) != Ints{-1} ||
+       node.ConstantInts(3) != Ints{-1})) {
+    return node.Refuse(absl::StrCat(
+        node.op(), " other than for the main diagonal of a square matrix"));
+  }
+  const Expr is_diagonal = Op("equal", {Diagonals(Dim(x, -1), Dim(x, -1)), 0});
+  node.Return(Op("where", {is_diagonal, Unsqueeze(x, -1),
+                           has_options ? node.input(4) : ZeroLike(x)}));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"DynamicStitch", LowerDynamicStitch},
+    {"Gather", LowerGather},
+    {"GatherNd", LowerGatherNd},
+    {"GatherV2", LowerGatherV2},
+    {"InvertPermutation", LowerInvertPermutation},
+    {"MatrixBandPart", LowerMatrixBandPart},
+    {"MatrixDiag", LowerMatrixDiag},
+    {"MatrixDiagV2", LowerMatrixDiag},
+    {"MatrixDiagV3", LowerMatrixDiag},
+    {"OneHot", LowerOneHot},
+    {"ReverseSequence", LowerReverseSequence},
+    {"ScatterNd", LowerScatterNd},
+    {"Select", LowerSelect},
+    {"SelectV2", LowerDirectly, "where"},
+    {"TensorScatterAdd", LowerTensorScatter, "add"},
+    {"TensorScatterMax", LowerTensorScatter, "max"},
+    {"TensorScatterMin", LowerTensorScatter, "min"},
+    {"TensorScatterSub", LowerTensorScatter, "sub"},
+    {"TensorScatterUpdate", LowerTensorScatter, "none"},
+    {"UnsortedSegmentSum", LowerUnsortedSegmentSum},
+    {"Where", LowerWhere},
+};
+
+}  // namespace
+
+void GatherAlong(Node& node, Expr x, Expr indices, int64_t axis,
+                 int64_t batch_dims) {
+  if (batch_dims == 0)
+    return node.Return(
+        Op("gather", {x, indices}, {{"axis", axis}, {"negative", int64_t{0}}}));
+  if ((batch_dims != axis || axis < 0) &&
+      (x.rank() < 0 || indices.rank() < 0)) {
+    return node.Refuse("a gather with batch_dims, of tensors of unknown rank");
+  }
+  if (axis < 0) axis += x.rank();
+  if (batch_dims < 0) batch_dims += indices.rank();
+  if (batch_dims < 0 || axis < batch_dims || axis >= kMaxRank)
+    return node.Fail("its axis or batch_dims is out of range");
+  Expr y =
+      Op("gather_nd",
+         {MoveAxis(x, axis, batch_dims), Unsqueeze(NotNegative(indices), -1)},
+         {{"batch_dims", batch_dims}});
+  for (int64_t i = batch_dims; i < axis; ++i)
+    y = MoveAxis(y, indices.rank() + i - batch_dims, i);
+  node.Return(y);
+}
+
+Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction) {
+  if (reduction == "sub") return Scatter(x, indices, 0 - updates, "add");
+  return Op("scatter_nd", {x, NotNegative(indices), updates},
+            {{"reduction", std::string(reduction)}});
+}
+
+Lowerings IndexLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::tensorflow

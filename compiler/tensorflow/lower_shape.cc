@@ -1,0 +1,180 @@
+// The ops that make tensors, ask for their shapes or rearrange them.
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "absl/strings/ascii.h"
+#include "compiler/tensorflow/graph_importer.h"
+#include "compiler/tensorflow/node.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+void LowerConst(Node& node) {
+  const absl::StatusOr<Expr> constant = node.importer().Constant(node.def());
+  if (node.Check(constant.status())) node.Return(*constant);
+}
+
+void LowerCast(Node& node) {
+  const Expr x = node.input(0);
+  const DType to = node.ElementType("DstT");
+  if (node.Flag("Truncate") && !IsInteger(to) && SizeOf(to) < SizeOf(x.dtype()))
+    return node.Refuse("Cast with Truncate");
+  node.Return(Cast(x, to));
+}
+
+void LowerShape(Node& node) {
+  for (const Expr& x : node.inputs())
+    node.Return(Cast(ShapeOf(x), node.ElementType("out_type", DType::kI32)));
+}
+
+void LowerSize(Node& node) {
+  node.Return(
+      Cast(Size(node.input(0)), node.ElementType("out_type", DType::kI32)));
+}
+
+void LowerRank(Node& node) {
+  node.Return(Cast(Rank(node.input(0)), DType::kI32));
+}
+
+void LowerEnsureShape(Node& node) {
+  node.Return(WithShape(node.input(0), node.ShapeAttribute("shape")));
+}
+
+// With one size that varies, the others decide it, and the shape is a constant.
+void LowerReshape(Node& node) {
+  const Expr x = node.input(0);
+  const Expr shape = node.input(1);
+  const Shape known = node.KnownShape(shape);
+  if (shape.rank() == 0) return node.Return(Reshape(x, Unsqueeze(shape, 0)));
+  if (known.has_rank() && std::ranges::count(known, kUnknownDim) <= 1 &&
+      std::ranges::count(known, 0) == 0) {
+    return node.Return(Reshape(x, Ints(known.begin(), known.end())));
+  }
+  node.Return(WithShape(Reshape(x, shape), known));
+}
+
+void LowerFill(Node& node) {
+  node.Return(Fill(node, node.input(0), ToScalar(node.input(1))));
+}
+
+void LowerBroadcastTo(Node& node) {
+  node.Return(Fill(node, node.input(1), node.input(0)));
+}
+
+void LowerOnesLike(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(WithShape(Op("expand", {x.Like(1), ShapeOf(x)}), x.type().shape));
+}
+
+void LowerRange(Node& node) {
+  node.Return(Op("range", {ToScalar(node.input(0)), ToScalar(node.input(1)),
+                           ToScalar(node.input(2))}));
+}
+
+void LowerSqueeze(Node& node) {
+  const Ints axes = node.IntList("squeeze_dims");
+  node.Return(axes.empty() ? Op("squeeze", {node.input(0)})
+                           : Op("squeeze", {node.input(0), axes}));
+}
+
+void LowerTranspose(Node& node) {
+  const std::optional<Ints> permutation = node.ConstantInts(1);
+  if (permutation) node.Return(Transpose(node.input(0), *permutation));
+}
+
+void LowerConcat(Node& node) {
+  const bool axis_is_last = node.op() == "ConcatV2";
+  const std::optional<int64_t> axis =
+      node.ConstantInt(axis_is_last ? node.num_inputs() - 1 : 0);
+  if (axis)
+    node.Return(
+        Concat(axis_is_last ? node.inputs(0, 1) : node.inputs(1), *axis));
+}
+
+void LowerPack(Node& node) {
+  const int64_t axis = node.Int("axis", 0);
+  Exprs parts = node.inputs();
+  for (Expr& part : parts) part = Unsqueeze(part, axis);
+  node.Return(Concat(parts, axis));
+}
+
+// An axis that is repeated a known number of times keeps a known size.
+void LowerTile(Node& node) {
+  const Expr x = node.input(0);
+  Shape known = node.KnownShape(node.input(1));
+  for (int axis = 0; axis < known.rank(); ++axis) {
+    const int64_t size = x.known_dim(axis);
+    const bool is_known =
+        size > 0 && known[axis] >= 0 && known[axis] <= kMaxElements / size;
+    known[axis] = is_known ? known[axis] * size : kUnknownDim;
+  }
+  node.Return(WithShape(Op("tile", {x, node.input(1)}), known));
+}
+
+void LowerPad(Node& node) {
+  const Expr x = node.input(0);
+  const Expr pads = Reshape(Transpose(node.input(1), {1, 0}), Ints{-1});
+  const Expr checked =
+      Require(pads, Op("greater_equal", {Op("reduce_min", {pads}), 0}),
+              "a padding is negative");
+  const std::string mode =
+      node.op() == "MirrorPad"
+          ? absl::AsciiStrToLower(node.OneOf("mode", {"REFLECT", "SYMMETRIC"}))
+          : "constant";
+  node.Return(Op(
+      "pad", {x, checked, node.op() == "PadV2" ? node.input(2) : ZeroLike(x)},
+      {{"mode", mode}}));
+}
+
+// The draws follow from the seeds and the place in the run. They are not
+// TensorFlow's.
+void LowerRandom(Node& node) {
+  const DType dtype = node.ElementType("dtype");
+  const uint64_t seed =
+      std::rotl(static_cast<uint64_t>(node.Int("seed", 0)), 32) ^
+      node.Int("seed2", 0);
+  Exprs operands = node.importer().flow().iterations();
+  operands.insert(
+      operands.begin(),
+      {node.input(0), node.Int64(node.importer().NewSerialNumber())});
+  const Expr drawn = MultiOp(node.target(), 1, operands,
+                             {{"dtype", IsHalf(dtype) ? DType::kF32 : dtype},
+                              {"seed", static_cast<int64_t>(seed)}})[0];
+  node.Return(WithShape(Cast(drawn, dtype), node.KnownShape(node.input(0))));
+}
+
+constexpr Lowering kLowerings[] = {
+    {"BroadcastTo", LowerBroadcastTo},
+    {"Cast", LowerCast},
+    {"Concat", LowerConcat},
+    {"ConcatV2", LowerConcat},
+    {"Const", LowerConst},
+    {"EnsureShape", LowerEnsureShape},
+    {"ExpandDims", LowerDirectly, "unsqueeze"},
+    {"Fill", LowerFill},
+    {"MirrorPad", LowerPad},
+    {"OnesLike", LowerOnesLike},
+    {"Pack", LowerPack},
+    {"Pad", LowerPad},
+    {"PadV2", LowerPad},
+    {"RandomStandardNormal", LowerRandom, "random_normal"},
+    {"RandomUniform", LowerRandom, "random_uniform"},
+    {"Range", LowerRange},
+    {"Rank", LowerRank},
+    {"Reshape", LowerReshape},
+    {"ReverseV2", LowerDirectly, "reverse"},
+    {"Shape", LowerShape},
+    {"ShapeN", LowerShape},
+    {"Size", LowerSize},
+    {"Squeeze", LowerSqueeze},
+    {"Tile", LowerTile},
+    {"Transpose", LowerTranspose},
+};
+
+}  // namespace
+
+Lowerings ShapeLowerings() { return kLowerings; }
+
+}  // namespace mlrt::internal::tensorflow

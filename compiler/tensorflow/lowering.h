@@ -1,0 +1,58 @@
+// The table of the TensorFlow ops that mlrt takes. Each family is a file
+// lower_*.cc.
+
+#ifndef MLRT_COMPILER_TENSORFLOW_LOWERING_H_
+#define MLRT_COMPILER_TENSORFLOW_LOWERING_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+
+namespace mlrt::internal::tensorflow {
+
+class Node;
+
+struct Lowering {
+  // What the ops of a family have in common.
+  enum class Kind {
+    kArithmetic,  // They take tensors, with f32 in place of f16 and bf16.
+    kMoves,       // They take tensors as they are.
+    kReads,       // They take lists and handles too.
+    kWrites,      // The same, and they count even if no output is used.
+    kControl,     // They pass on anything, even what was refused.
+  };
+
+  std::string_view op;
+  void (*lower)(Node&);
+  // Our op, or another setting, for a `lower` that serves several ops.
+  std::string_view target;
+  // The names of the outputs, between spaces, if they have more than one name.
+  std::string_view outputs;
+  Kind kind = Kind::kMoves;
+};
+using Lowerings = absl::Span<const Lowering>;
+
+const Lowering* FindLowering(std::string_view op);
+std::vector<std::string> LoweredOps();  // Sorted.
+
+// Applies the target op to all of the node's inputs.
+void LowerDirectly(Node& node);
+
+Lowerings ControlLowerings();
+Lowerings ConvLowerings();
+Lowerings GradientLowerings();
+Lowerings IndexLowerings();
+Lowerings ListLowerings();
+Lowerings MathLowerings();
+Lowerings ReduceLowerings();
+Lowerings ShapeLowerings();
+Lowerings SliceLowerings();
+Lowerings TensorArrayLowerings();
+Lowerings VariableReadLowerings();
+Lowerings VariableWriteLowerings();
+
+}  // namespace mlrt::internal::tensorflow
+
+#endif  // MLRT_COMPILER_TENSORFLOW_LOWERING_H_

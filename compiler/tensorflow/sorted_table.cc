@@ -1,0 +1,108 @@
+#include "compiler/tensorflow/sorted_table.h"
+
+#include <bit>
+#include <cstring>
+
+#include "absl/crc/crc32c.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+constexpr size_t kFooterSize = 48;
+constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+constexpr size_t kTrailerSize = 5;  // The kind of compression, and a checksum.
+// Keys share their prefixes, so a small file can stand for long ones.
+constexpr size_t kLongestKey = 1 << 14;
+
+absl::Status Corrupt() { return Invalid("the file is truncated or corrupt"); }
+
+uint32_t Fixed32(std::string_view bytes) {
+  uint32_t value = 0;
+  std::memcpy(&value, bytes.data(), sizeof(value));
+  return value;
+}
+
+bool TakeNumber(std::string_view& bytes, uint64_t& number) {
+  google::protobuf::io::CodedInputStream stream(
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(std::min<size_t>(bytes.size(), 10)));
+  if (!stream.ReadVarint64(&number)) return false;
+  bytes.remove_prefix(stream.CurrentPosition());
+  return true;
+}
+
+// The entries of the block that `handle` locates, which may not begin before
+// `end`. Moves `end` past it.
+absl::StatusOr<std::string_view> FindBlock(std::string_view file,
+                                           std::string_view handle,
+                                           uint64_t& end) {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  if (!TakeNumber(handle, offset) || !TakeNumber(handle, size) ||
+      offset < end || offset > file.size() || size > file.size() || size < 4 ||
+      offset + size + kTrailerSize > file.size()) {
+    return Corrupt();
+  }
+  end = offset + size;
+  if (MaskedChecksum(file.substr(offset, size + 1)) !=
+      Fixed32(file.substr(end + 1))) {
+    return Invalid("a block fails its checksum");
+  }
+  if (file[end] != 0) return Unsupported("compressed blocks are not supported");
+  const uint64_t restart_bytes =
+      4 * (uint64_t{Fixed32(file.substr(end - 4))} + 1);
+  if (restart_bytes > size) return Corrupt();
+  return file.substr(offset, size - restart_bytes);
+}
+
+absl::Status ReadEntries(std::string_view block, SortedTable& table) {
+  std::string key;
+  while (!block.empty()) {
+    uint64_t shared = 0;
+    uint64_t added = 0;
+    uint64_t size = 0;
+    if (!TakeNumber(block, shared) || !TakeNumber(block, added) ||
+        !TakeNumber(block, size) || shared > key.size() ||
+        added > block.size() || size > block.size() - added ||
+        shared + added > kLongestKey) {
+      return Corrupt();
+    }
+    key.resize(shared);
+    key += block.substr(0, added);
+    table[key] = block.substr(added, size);
+    block.remove_prefix(added + size);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+uint32_t MaskedChecksum(std::string_view bytes) {
+  return std::rotr(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), 15) +
+         0xa282ead8;
+}
+
+absl::StatusOr<SortedTable> ReadSortedTable(std::string_view bytes) {
+  if (bytes.size() < kFooterSize || !bytes.ends_with(kMagic)) return Corrupt();
+  std::string_view footer = bytes.substr(bytes.size() - kFooterSize);
+  uint64_t unused = 0;  // The place of the filters comes first.
+  if (!TakeNumber(footer, unused) || !TakeNumber(footer, unused))
+    return Corrupt();
+  uint64_t end = 0;
+  MLRT_ASSIGN_OR_RETURN(const std::string_view index,
+                        FindBlock(bytes, footer, end));
+  SortedTable blocks;
+  MLRT_RETURN_IF_ERROR(ReadEntries(index, blocks));
+  SortedTable table;
+  end = 0;
+  for (const auto& [last_key, handle] : blocks) {
+    MLRT_ASSIGN_OR_RETURN(const std::string_view block,
+                          FindBlock(bytes, handle, end));
+    MLRT_RETURN_IF_ERROR(ReadEntries(block, table));
+  }
+  return table;
+}
+
+}  // namespace mlrt::internal::tensorflow

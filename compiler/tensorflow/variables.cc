@@ -1,0 +1,170 @@
+#include "compiler/tensorflow/variables.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/tensorflow/protos.h"
+#include "compiler/tensorflow/tensorflow.pb.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::tensorflow {
+namespace {
+
+constexpr int kMostCalls = 10'000;
+constexpr int kMaxCallDepth = 64;
+
+// The node that makes a value, seen through identities and calls.
+struct Origin {
+  const NodeDef* node = nullptr;
+  int output = 0;
+  const Graph* graph = nullptr;  // With `index`, while that graph is traced.
+  int index = 0;
+};
+
+bool IsVariable(const Origin& origin) {
+  return origin.node != nullptr &&
+         (origin.node->op() == "VarHandleOp" ||
+          origin.node->op() == "VariableV2" || origin.node->op() == "Variable");
+}
+
+Origin OriginOf(const Graph& graph, const std::vector<Origin>& arguments,
+                Edge edge) {
+  for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
+    if (edge.node < graph.num_arguments) return arguments[edge.node];
+    const GraphNode& node = graph.nodes[edge.node];
+    if (node.op != "Identity" || node.inputs.empty())
+      return {node.def, edge.output, &graph, edge.node};
+    edge = node.inputs[0];
+  }
+  return {};
+}
+
+InitialValues::Source SourceOf(const Origin& value) {
+  if (value.node == nullptr) return {};
+  if (value.node->op() == "Const")
+    return {.constant = &AttrOf(*value.node, "value").tensor()};
+  const std::vector<Edge>& inputs = value.graph->nodes[value.index].inputs;
+  if (value.node->op() != "RestoreV2" || inputs.size() != 3) return {};
+  const auto string_from = [&](Edge edge) -> std::optional<std::string> {
+    const NodeDef* constant = value.graph->nodes[edge.node].def;
+    if (constant == nullptr) return std::nullopt;
+    const auto& strings = AttrOf(*constant, "value").tensor().string_val();
+    // The last value of a constant repeats.
+    return strings.empty()
+               ? ""
+               : strings[std::min(value.output, strings.size() - 1)];
+  };
+  return {.key = string_from(inputs[1]),
+          .part = string_from(inputs[2]).value_or("")};
+}
+
+class Tracer {
+ public:
+  Tracer(const Library& library,
+         std::map<std::string, InitialValues::Source>& sources)
+      : library_(library), sources_(sources) {}
+
+  absl::Status Trace(const Graph& graph, const std::vector<Origin>& arguments,
+                     int depth) {
+    for (const GraphNode& node : graph.nodes) {
+      if (node.def == nullptr || node.op == "Identity" ||
+          node.op == "ReadVariableOp" || node.op == "VarIsInitializedOp")
+        continue;
+      std::vector<Origin> inputs;
+      for (Edge edge : node.inputs)
+        inputs.push_back(OriginOf(graph, arguments, edge));
+      const auto callee =
+          library_.find(node.op.ends_with("PartitionedCall")
+                            ? AttrOf(*node.def, "f").func().name()
+                            : node.op);
+      if (callee != library_.end()) {
+        MLRT_RETURN_IF_ERROR(TraceCall(*callee->second, inputs, depth));
+      } else if ((node.op == "Assign" || node.op == "AssignVariableOp") &&
+                 inputs.size() == 2 && IsVariable(inputs[0])) {
+        Assign(inputs[0], SourceOf(inputs[1]));
+      } else {
+        // Any other op that gets a handle, or that updates a reference, may
+        // change the variable.
+        for (const Origin& input : inputs) {
+          if (IsVariable(input) && (input.node->op() == "VarHandleOp" ||
+                                    node.op.starts_with("Assign") ||
+                                    node.op.starts_with("Scatter"))) {
+            Assign(input, {});
+          }
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status TraceCall(const FunctionDef& function,
+                         const std::vector<Origin>& arguments, int depth) {
+    if (depth == kMaxCallDepth || ++num_calls_ > kMostCalls)
+      return Invalid("it makes too many calls");
+    MLRT_ASSIGN_OR_RETURN(const Graph body, PruneFunction(function, library_));
+    if (body.num_arguments != std::ssize(arguments)) {
+      return Invalid("function '", function.signature().name(), "' takes ",
+                     body.num_arguments, " argument(s)");
+    }
+    return Trace(body, arguments, depth + 1);
+  }
+
+  // The nodes are not visited in their order, so a second assignment leaves the
+  // value unknown.
+  void Assign(const Origin& variable, InitialValues::Source source) {
+    const auto [entry, is_first] =
+        sources_.emplace(VariableName(*variable.node), std::move(source));
+    if (!is_first) entry->second = {};
+  }
+
+  const Library& library_;
+  std::map<std::string, InitialValues::Source>& sources_;
+  int num_calls_ = 0;
+};
+
+}  // namespace
+
+std::string VariableName(const NodeDef& node) {
+  const std::string& shared = AttrOf(node, "shared_name").s();
+  const std::string& container = AttrOf(node, "container").s();
+  return absl::StrCat(container, container.empty() ? "" : "/",
+                      shared.empty() ? node.name() : shared);
+}
+
+absl::Status InitialValues::Follow(const GraphDef& graph,
+                                   const Library& library,
+                                   std::string_view target) {
+  MLRT_ASSIGN_OR_RETURN(
+      const Graph pruned,
+      PruneGraph(graph, library, {},
+                 {absl::StrCat("^", SplitTensorName(target).first)}));
+  std::map<std::string, Source> assigned;
+  MLRT_RETURN_IF_ERROR(WithContext(
+      Tracer(library, assigned).Trace(pruned, {}, 0), "node '", target, "'"));
+  for (auto& [variable, source] : assigned)
+    sources_[variable] = std::move(source);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Value> InitialValues::Of(const std::string& variable) {
+  Value& value = values_[variable];
+  if (!value.is_none()) return value;
+  const auto found = sources_.find(variable);
+  if (found == sources_.end())
+    return Unsupported("a variable with no saved value");
+  const Source& source = found->second;
+  if (source.constant != nullptr) {
+    MLRT_ASSIGN_OR_RETURN(value, ToTensor(*source.constant));
+    return value;
+  }
+  if (!source.key)
+    return Unsupported("a variable whose first value is computed at load");
+  if (!checkpoint_) {
+    MLRT_ASSIGN_OR_RETURN(checkpoint_, Checkpoint::Open(prefix_));
+  }
+  MLRT_ASSIGN_OR_RETURN(value, checkpoint_->Read(*source.key, source.part));
+  return value;
+}
+
+}  // namespace mlrt::internal::tensorflow
