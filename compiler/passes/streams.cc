@@ -49,12 +49,24 @@ class StreamFinder {
     return IsPure(instruction) || instruction.opcode == Opcode::kPmap;
   }
 
+  // Guesses of several unknown dimensions multiply, and make any copy look
+  // costly.
+  bool IsGuessedFromSizesAlone(const Instruction& instruction) const {
+    return instruction.opcode == Opcode::kOp &&
+           instruction.op->start == nullptr &&
+           instruction.op->batching != Batching::kMatrices &&
+           instruction.op->batching != Batching::kSamples &&
+           !function_.type(instruction.results[0]).shape.is_static() &&
+           !context_.ignore_costs;
+  }
+
   void Visit(Region& region) {
     const double lightest =
         context_.ignore_costs ? kLightestStreamInTests : kLightestStreamNanos;
     std::vector<Item> items;
     for (Instruction& instruction : std::exchange(region.instructions, {})) {
-      const bool is_costly = costs_.Of(function_, instruction) >= lightest;
+      const bool is_costly = costs_.Of(function_, instruction) >= lightest &&
+                             !IsGuessedFromSizesAlone(instruction);
       ValueIds reads = Reads(function_, instruction);
       items.push_back({std::move(instruction), std::move(reads), is_costly});
     }

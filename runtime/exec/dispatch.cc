@@ -87,6 +87,7 @@ uint64_t Store(Value& scalar, T value) {
         return false;
     }
   }
+  interpreter.op_cost = site.cost;
   call.Select(operands, results, movable);
   if (!site.kernel(call)) [[unlikely]]
     return FailAt(interpreter, frame, code, call.error());

@@ -160,9 +160,15 @@ absl::Status Interpreter::ParallelFor(int64_t count,
                                       absl::FunctionRef<void(int64_t)> tile) {
   Tiles tiles(count, tile);
   absl::Status status;
+  const bool shares = count > 1 && run.scheduler.threads() > 1 &&
+                      run.tile_sharing.ShouldShare(run.scheduler, op_cost);
+  // Asking again between the tiles of a short kernel costs more than it finds.
+  constexpr int32_t kShortestReofferedKernel = 30'000;
+  bool offers = shares;
   do {
-    if (tiles.unclaimed() > 1 && run.scheduler.HasIdleThread())
+    if (offers && tiles.unclaimed() > 1 && run.scheduler.HasIdleThread())
       run.scheduler.Offer(run.job, tiles);
+    offers = shares && op_cost > kShortestReofferedKernel;
   } while (tiles.RunAsOwner() && (status = CheckForStop()).ok());
   tiles.DropUnclaimed();
   run.scheduler.Withdraw(tiles);

@@ -68,6 +68,7 @@ class Interpreter final : public KernelHost {
   Fiber& fiber;
   Strand* strand;
   Waiting waiting = Waiting::kOther;
+  int32_t op_cost = 0;  // Estimated for the kernel that is running.
 
  private:
   bool Dispatch(Frame& frame);

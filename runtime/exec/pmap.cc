@@ -1,21 +1,14 @@
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "runtime/base/status.h"
+#include "runtime/exec/collected_lists.h"
 #include "runtime/exec/parallel_loop.h"
 #include "runtime/exec/steps.h"
 #include "runtime/value/list.h"
 
 namespace mlrt::internal {
-
-// Where the iterations of one chunk put their elements of a collected flow.
-struct Collector {
-  Value list;
-  int64_t target_size = 0;  // Of the list that `list_set` writes to.
-};
 
 namespace {
 
@@ -28,9 +21,7 @@ constexpr int64_t kFastestChunkGrowth = 8;
 class Pmap final : public ParallelLoop {
  public:
   Pmap(Interpreter& starter, Frame& frame, const Detail& loop, int64_t count)
-      : ParallelLoop(starter, frame, loop, count),
-        count_(count),
-        head_(carried_.size()) {
+      : ParallelLoop(starter, frame, loop, count), count_(count) {
     claims_singly_ = body_.has_effects;
     for (int i = 0; i < num_flows(); ++i) claims_singly_ |= !IsCollected(i);
   }
@@ -60,13 +51,10 @@ class Pmap final : public ParallelLoop {
     return true;
   }
 
- private:
-  using Collectors = absl::InlinedVector<Collector, 2>;
-  struct Chunk {
-    int64_t end;
-    Collectors collectors;
-  };
+  // Of a list that the body sets elements of.
+  int64_t SizeOfFlow(int flow) const { return ListSize(carried_[flow]); }
 
+ private:
   int num_flows() const { return static_cast<int>(carried_.size()); }
   ListRole RoleOf(int flow) const { return body_.collected_flows[flow]; }
   bool IsCollected(int flow) const { return RoleOf(flow) != ListRole::kNone; }
@@ -82,8 +70,7 @@ class Pmap final : public ParallelLoop {
   void Serve(Interpreter& interpreter, Frame& frame) override {
     Strand& strand = *interpreter.strand;
     Scheduler& scheduler = run_.scheduler;
-    Collectors collectors(num_flows());
-    strand.collectors = collectors.data();
+    CollectedLists::Chunk chunk;
     int64_t wanted = 1;
     int64_t chunk_started_at = claims_singly_ ? 0 : scheduler.Now();
     while (true) {
@@ -109,7 +96,7 @@ class Pmap final : public ParallelLoop {
         has_spare_thread = num_runners_ < scheduler.threads();
       }
       if (is_explicit_ ? has_spare_thread : WantsIdleThread()) Recruit();
-      if (!RunChunk(interpreter, frame, size, next_turn, collectors)) Abort();
+      if (!RunChunk(interpreter, frame, size, next_turn, chunk)) Abort();
       if (claims_singly_) continue;
       const int64_t now = scheduler.Now();
       const int64_t nanos =
@@ -119,15 +106,16 @@ class Pmap final : public ParallelLoop {
   }
 
   bool RunChunk(Interpreter& interpreter, Frame& frame, int64_t size,
-                Cell* next_turn, Collectors& collectors) {
+                Cell* next_turn, CollectedLists::Chunk& chunk) {
     Strand& strand = *interpreter.strand;
-    const int64_t begin = strand.iteration;
+    const int64_t begin = chunk.begin = strand.iteration;
+    chunk.end = begin + size;
     // A failure here is for memory, so it stops the run, and the first
     // iteration aborts and poisons its promises.
-    if (absl::Status status = OpenChunk(begin, size, collectors);
-        !status.ok()) {
+    if (absl::Status status = collected_.Open(chunk); !status.ok()) {
       interpreter.Fail(status);
     }
+    strand.collected = chunk.lists.data();
     const Slot counter = body_.parameters[2 * num_flows()];
     const Slot index = body_.parameters[2 * num_flows() + 1];
     for (int64_t i = begin; i < begin + size; ++i) {
@@ -139,95 +127,34 @@ class Pmap final : public ParallelLoop {
         return false;
     }
     run_.KeepLatest(not_before_, strand.not_before);
-    const absl::Status status = CloseChunk(begin, begin + size, collectors);
+    const absl::Status status = collected_.Close(chunk);
     return status.ok() || interpreter.Fail(status);
   }
 
-  // ---- Collected flows. ----
-  //
-  // The *head* holds the elements of all iterations before `head_end_`. The
-  // chunk that starts there adds to it directly. Any other fills lists of its
-  // own, which join the head when it gets that far. No iteration waits for
-  // another, and no memory is taken for iterations that have not run.
-
+  // What `list_set` writes is collected apart, and goes into its list at the
+  // end.
   absl::Status StartCollecting() {
-    for (int i = 0; i < num_flows(); ++i) {
-      if (RoleOf(i) == ListRole::kSet) {
-        head_[i].target_size = ListSize(carried_[i]);
-        MLRT_ASSIGN_OR_RETURN(
-            head_[i].list, NewList(carried_[i].dtype(), run_.budget, count_));
-      } else if (IsCollected(i)) {
-        const DType dtype = carried_[i].dtype();
-        head_[i].list = std::exchange(carried_[i], Value::Zero(dtype));
-        if (ListSize(head_[i].list) > 0) continue;
-        const int64_t rows =
-            std::min(count_, kMaxElements / fork_.label->step) *
-            fork_.label->step;
-        MLRT_ASSIGN_OR_RETURN(head_[i].list, NewList(dtype, run_.budget, rows));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status OpenChunk(int64_t begin, int64_t size, Collectors& collectors) {
-    if (collectors.empty()) return absl::OkStatus();
-    {
-      absl::MutexLock lock(head_mutex_);
-      if (begin == head_end_) {
-        std::move(head_.begin(), head_.end(), collectors.begin());
-        return absl::OkStatus();
-      }
-    }
+    CollectedLists::Lists head(num_flows());
     for (int i = 0; i < num_flows(); ++i) {
       if (!IsCollected(i)) continue;
-      if (RoleOf(i) == ListRole::kSet)
-        collectors[i].target_size = ListSize(carried_[i]);
+      if (RoleOf(i) != ListRole::kSet && ListSize(carried_[i]) > 0) {
+        head[i] = std::move(carried_[i]);
+        continue;
+      }
+      const int64_t step = fork_.label->step;
       MLRT_ASSIGN_OR_RETURN(
-          collectors[i].list,
-          NewList(carried_[i].dtype(), run_.budget, size > 1 ? size : 0));
+          head[i], NewList(carried_[i].dtype(), run_.budget,
+                           std::min(count_, kMaxElements / step) * step));
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status CloseChunk(int64_t begin, int64_t end, Collectors& collectors) {
-    if (collectors.empty()) return absl::OkStatus();
-    absl::MutexLock lock(head_mutex_);
-    if (begin != head_end_) {
-      Chunk& chunk = early_chunks_[begin] = {end, Collectors(num_flows())};
-      std::move(collectors.begin(), collectors.end(), chunk.collectors.begin());
-      return absl::OkStatus();
-    }
-    MLRT_RETURN_IF_ERROR(JoinHead(end, collectors));
-    while (!early_chunks_.empty() &&
-           early_chunks_.begin()->first == head_end_) {
-      Chunk& chunk = early_chunks_.begin()->second;
-      MLRT_RETURN_IF_ERROR(JoinHead(chunk.end, chunk.collectors));
-      early_chunks_.erase(early_chunks_.begin());
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status JoinHead(int64_t end, Collectors& collectors) {
-    for (int i = 0; i < num_flows(); ++i) {
-      if (!IsCollected(i)) continue;
-      Value part = std::move(collectors[i].list);
-      if (head_[i].list.is_none()) {
-        head_[i].list = std::move(part);
-      } else {
-        MLRT_RETURN_IF_ERROR(ListPushAll(head_[i].list, part, run_.budget));
-      }
-    }
-    head_end_ = end;
+    collected_.Start(std::move(head), run_.budget);
     return absl::OkStatus();
   }
 
   absl::Status FinishCollecting(int flow, Value& result) {
-    Value& elements = head_[flow].list;
-    if (RoleOf(flow) != ListRole::kSet || head_[flow].target_size == count_) {
-      result = std::move(elements);
+    result = collected_.Take(flow);
+    if (RoleOf(flow) != ListRole::kSet || ListSize(carried_[flow]) == count_)
       return absl::OkStatus();
-    }
-    result = std::move(carried_[flow]);
+    const Value elements = std::exchange(result, std::move(carried_[flow]));
     for (int64_t i = 0; i < count_; ++i) {
       MLRT_ASSIGN_OR_RETURN(const Value element,
                             ListGet(elements, i, run_.budget));
@@ -239,11 +166,7 @@ class Pmap final : public ParallelLoop {
   const int64_t count_;
   bool claims_singly_;
   Event finished_;
-
-  absl::Mutex head_mutex_;
-  Collectors head_;
-  int64_t head_end_ = 0;
-  std::map<int64_t, Chunk> early_chunks_;  // By their first iterations.
+  CollectedLists collected_;
 };
 
 }  // namespace
@@ -262,17 +185,19 @@ bool PmapStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
 }
 
 bool CollectStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
-  Collector& collector = interpreter.strand->collectors[detail.index];
+  const Strand& strand = *interpreter.strand;
   const ListRole role = detail.instruction->op->list_role;
   Value& element = frame[detail.operands.back()];
   absl::Status status;
   if (role == ListRole::kSet) {
-    status =
-        CheckListIndex(interpreter.strand->iteration, collector.target_size);
+    status = CheckListIndex(
+        strand.iteration,
+        static_cast<const Pmap*>(strand.fork->loop)->SizeOfFlow(detail.index));
   }
   if (status.ok()) {
     const auto push = role == ListRole::kPushRows ? ListPushRows : ListPush;
-    status = push(collector.list, element, interpreter.run.budget);
+    status =
+        push(strand.collected[detail.index], element, interpreter.run.budget);
   }
   if (detail.is_last_use.back()) Recycle(element);
   return status.ok() || interpreter.Fail(status);

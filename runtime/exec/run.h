@@ -14,6 +14,7 @@
 #include "runtime/exec/executable.h"
 #include "runtime/exec/frame.h"
 #include "runtime/exec/strand.h"
+#include "runtime/exec/tile_sharing.h"
 #include "runtime/fiber/job.h"
 #include "runtime/fiber/scheduler.h"
 
@@ -70,6 +71,7 @@ class Run {
   MemoryBudget* const budget;
   const std::optional<int64_t> window;  // In place of each loop's own.
   Job job;
+  TileSharing tile_sharing;
   std::vector<Value>
       variables;  // Only a strand whose turn it is may touch one.
 

@@ -19,7 +19,6 @@
 namespace mlrt::internal {
 
 class ParallelLoop;
-struct Collector;
 struct Strand;
 
 // When the serial run gets to some point. That is the point's own place in
@@ -80,7 +79,7 @@ struct Strand {
   Event children_finished;
   PositionPtr children_not_before;
 
-  Collector* collectors = nullptr;  // In a pmap, one for each flow.
+  Value* collected = nullptr;  // In a pmap, the chunk's list for each flow.
 };
 
 }  // namespace mlrt::internal

@@ -1,0 +1,34 @@
+#ifndef MLRT_RUNTIME_EXEC_TILE_SHARING_H_
+#define MLRT_RUNTIME_EXEC_TILE_SHARING_H_
+
+#include <atomic>
+#include <cstdint>
+
+#include "runtime/fiber/scheduler.h"
+
+namespace mlrt::internal {
+
+// Decides whether a run's short kernels share their tiles with idle threads.
+//
+// Splitting a matrix-vector product of a few microseconds can gain half, as
+// each core keeps its share of the weights in its cache. But where the cores
+// are far apart, the hand-over costs more than that, and on a virtual machine
+// they can move. So a run now and then times a stretch of such calls each way,
+// with all that happens between them, and keeps to the faster.
+//
+// Thread-safe. Calls from several fibers at once only blur the timing.
+class TileSharing {
+ public:
+  // For a call that is estimated to take `nanos` on one thread.
+  bool ShouldShare(Scheduler& clock, int32_t nanos);
+
+ private:
+  std::atomic<uint32_t> num_calls_ = 0;
+  std::atomic<int64_t> stretch_start_ = 0;
+  std::atomic<int64_t> shared_nanos_ = 0;
+  std::atomic<bool> sharing_won_ = true;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_TILE_SHARING_H_
