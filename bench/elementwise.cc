@@ -4,16 +4,14 @@
 //   ./bazelw run //bench:elementwise
 
 #include <cstdint>
-#include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "bench/prepared_op.h"
 #include "benchmark/benchmark.h"
-#include "kernels/builtin_ops.h"
-#include "runtime/op/kernel.h"
 
 namespace mlrt::internal {
 namespace {
@@ -25,54 +23,17 @@ struct Case {
   std::vector<int64_t> axes;  // A last operand, unless it is empty.
 };
 
-class OneThread final : public KernelHost {
- public:
-  absl::Status CheckForStop() override { return absl::OkStatus(); }
-  absl::Status ParallelFor(int64_t count,
-                           absl::FunctionRef<void(int64_t)> tile) override {
-    for (int64_t i = 0; i < count; ++i) tile(i);
-    return absl::OkStatus();
-  }
-};
-
-Value Ramp(DType dtype, const Shape& shape) {
-  Value tensor = Value::Allocate(dtype, shape, nullptr).value();
-  for (int64_t i = 0; dtype == DType::kF32 && i < shape.num_elements(); ++i) {
-    tensor.mutable_data<float>()[i] = static_cast<float>(i % 37) / 9 - 2;
-  }
-  return tensor;
-}
-
 void Measure(benchmark::State& state, const Case& c, bool only_prepare) {
-  const OpDef& op = *BuiltinOps().Find(c.op);
-  std::vector<Value> registers;
-  registers.reserve(c.shapes.size() + 2);
-  for (const Shape& shape : c.shapes) {
-    registers.push_back(Ramp(DType::kF32, shape));
+  std::vector<Value> operands;
+  operands.reserve(c.shapes.size() + 1);
+  for (const Shape& shape : c.shapes) operands.push_back(RandomFloats(shape));
+  if (!c.axes.empty()) operands.push_back(Value::OfInts(c.axes));
+  PreparedOp op(c.op, std::move(operands), c.attributes);
+  if (only_prepare) {
+    while (state.KeepRunning()) op.Prepare();
+  } else {
+    while (state.KeepRunning()) op.Run();
   }
-  if (!c.axes.empty()) registers.push_back(Value::OfInts(c.axes));
-  std::vector<OperandInfo> operands(registers.size());
-  for (size_t i = 0; i < operands.size(); ++i) {
-    operands[i] = {Type::Of(registers[i]), &registers[i]};
-  }
-  Type result;
-  CHECK_OK(ApplyTypeRule(op, c.attributes, operands, {&result, 1}));
-  Kernel kernel;
-  do {
-    RuleContext rules(op, c.attributes, operands, {&result, 1});
-    CHECK_OK(ApplyShapeRule(rules));
-    PrepareContext context(rules, nullptr, kernel);
-    CHECK_OK(op.prepare(context));
-  } while (only_prepare && state.KeepRunning());
-  if (only_prepare) return;
-
-  registers.push_back(Ramp(result.dtype, result.shape));
-  std::vector<uint32_t> slots(registers.size());
-  std::iota(slots.begin(), slots.end(), 0);
-  OneThread host;
-  KernelCall call(registers.data(), &host, nullptr);
-  call.Select(slots.data(), &slots.back(), 0);
-  while (state.KeepRunning()) CHECK(kernel(call));
 }
 
 void AddBenchmarks() {

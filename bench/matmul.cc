@@ -1,22 +1,17 @@
 // Our matrix product beside OpenBLAS's, on one thread with warm caches. The two
 // take turns, so `vs_openblas` (our time over its time) is steady under noise.
+// `low` and `high` are the ends of its 95% interval.
 //
 //   OPENBLAS_NUM_THREADS=1 ./bazelw run //bench:matmul
 
-#include <algorithm>
-#include <chrono>
 #include <cstdint>
-#include <memory>
-#include <random>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "bench/pairs.h"
+#include "bench/prepared_op.h"
 #include "benchmark/benchmark.h"
-#include "kernels/builtin_ops.h"
-#include "runtime/op/kernel.h"
 
 // The toolchain has the library, for NumPy, but not its header.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -37,70 +32,6 @@ constexpr int kBlasRowMajor = 101;
 constexpr int kBlasPlain = 111;
 constexpr int kBlasTransposed = 112;
 
-Value RandomFloats(const Shape& shape) {
-  Value tensor = Value::Allocate(DType::kF32, shape, nullptr).value();
-  std::minstd_rand random(1);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  std::generate_n(tensor.mutable_data<float>(), shape.num_elements(),
-                  [&] { return uniform(random); });
-  return tensor;
-}
-
-// An op on random operands that is prepared once, as in a loop.
-class PreparedOp final : public KernelHost {
- public:
-  PreparedOp(std::string_view name, const Shape& x, const Shape& weights,
-             const Attributes& attributes, bool constant_weights)
-      : registers_{RandomFloats(x), RandomFloats(weights), Value()} {
-    const OpDef& op = *BuiltinOps().Find(name);
-    const OperandInfo operands[] = {
-        {Type::Of(registers_[0]), &registers_[0], false},
-        {Type::Of(registers_[1]), &registers_[1], constant_weights}};
-    Type result;
-    CHECK_OK(ApplyTypeRule(op, attributes, operands, {&result, 1}));
-    RuleContext rules(op, attributes, operands, {&result, 1});
-    CHECK_OK(ApplyShapeRule(rules));
-    if (constant_weights) packed_ = op.pack(rules).value();
-    PrepareContext context(rules, packed_.get(), kernel_);
-    CHECK_OK(op.prepare(context));
-    registers_[2] = RandomFloats(result.shape);
-    call_.Select(kSlots, kSlots + 2, 0);
-  }
-
-  void Run() { CHECK(kernel_(call_)); }
-  float* data(int i) { return registers_[i].mutable_data<float>(); }
-
-  absl::Status CheckForStop() override { return absl::OkStatus(); }
-  absl::Status ParallelFor(int64_t count,
-                           absl::FunctionRef<void(int64_t)> tile) override {
-    for (int64_t i = 0; i < count; ++i) tile(i);
-    return absl::OkStatus();
-  }
-
- private:
-  static constexpr uint32_t kSlots[] = {0, 1, 2};
-
-  Value registers_[3];
-  std::shared_ptr<const PackedConstant> packed_;
-  Kernel kernel_;
-  KernelCall call_{registers_, this, nullptr};
-};
-
-template <typename Function>
-double SecondsPerCall(int64_t calls, Function function) {
-  function();  // The other side has just filled the caches.
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < calls; ++i) function();
-  const std::chrono::duration<double> time =
-      std::chrono::steady_clock::now() - start;
-  return time.count() / static_cast<double>(calls);
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 void Matmul(benchmark::State& state, bool constant, bool transposed) {
   const int m = static_cast<int>(state.range(0));
   const int k = static_cast<int>(state.range(1));
@@ -108,8 +39,8 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
   const Shape b = transposed ? Shape{n, k} : Shape{k, n};
   const int b_rows = static_cast<int>(b[0]);
   const int b_columns = static_cast<int>(b[1]);
-  PreparedOp op("matmul", {m, k}, b, {{"transpose_b", int64_t{transposed}}},
-                constant);
+  PreparedOp op("matmul", {RandomFloats({m, k}), RandomFloats(b)},
+                {{"transpose_b", int64_t{transposed}}}, constant);
   const auto openblas = [&] {
     if (m == 1) {
       cblas_sgemv(kBlasRowMajor, transposed ? kBlasPlain : kBlasTransposed,
@@ -121,39 +52,38 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
                   op.data(0), k, op.data(1), b_columns, 0, op.data(2), n);
     }
   };
-  const int64_t calls = 1 + (int64_t{1} << 22) / (int64_t{m} * k * n);
-  std::vector<double> times;
-  std::vector<double> ratios;
+  // Small products go many at a time, so that reading the clock does not count.
+  const int64_t calls = 1 + (int64_t{1} << 20) / (int64_t{m} * k * n);
+  const auto repeated = [calls](auto product) {
+    return [=] {
+      for (int64_t i = 0; i < calls; ++i) product();
+    };
+  };
   while (state.KeepRunning()) {
-    times.push_back(SecondsPerCall(calls, [&] { op.Run(); }));
-    ratios.push_back(times.back() / SecondsPerCall(calls, openblas));
-    state.SetIterationTime(times.back());
+    const Comparison result =
+        Compare(repeated([&] { op.Run(); }), repeated(openblas), /*pairs=*/15,
+                /*seconds_each=*/0.005);
+    const double seconds = result.first_seconds / static_cast<double>(calls);
+    state.SetIterationTime(seconds);
+    state.counters["gflops"] = 2e-9 * m * k * n / seconds;
+    state.counters["vs_openblas"] = result.ratio.median;
+    state.counters["low"] = result.ratio.low;
+    state.counters["high"] = result.ratio.high;
   }
-  state.counters["gflops"] = 2e-9 * m * k * n / Median(std::move(times));
-  state.counters["vs_openblas"] = Median(std::move(ratios));
 }
 
 // What a decoder pays at each step, as its keys grow.
 void Prepare(benchmark::State& state) {
-  const OpDef& op = *BuiltinOps().Find("matmul");
-  const Attributes attributes = {{"transpose_b", int64_t{1}}};
-  const OperandInfo operands[] = {{Type::TensorOf(DType::kF32, {1, 128})},
-                                  {Type::TensorOf(DType::kF32, {100, 128})}};
-  Type result = Type::TensorOf(DType::kF32);
-  Kernel kernel;
-  while (state.KeepRunning()) {
-    RuleContext rules(op, attributes, operands, {&result, 1});
-    CHECK_OK(ApplyShapeRule(rules));
-    PrepareContext context(rules, nullptr, kernel);
-    CHECK_OK(op.prepare(context));
-  }
+  PreparedOp op("matmul", {RandomFloats({1, 128}), RandomFloats({100, 128})},
+                {{"transpose_b", int64_t{1}}});
+  while (state.KeepRunning()) op.Prepare();
 }
 
 void Conv(benchmark::State& state, const Shape& x, const Shape& weights,
           int64_t stride, int64_t pad) {
   using Ints = std::vector<int64_t>;
   const size_t rank = x.rank() - 2;
-  PreparedOp op("conv", x, weights,
+  PreparedOp op("conv", {RandomFloats(x), RandomFloats(weights)},
                 {{"strides", Ints(rank, stride)},
                  {"pads", Ints(2 * rank, pad)},
                  {"groups", x[1] / weights[1]}},
@@ -172,7 +102,7 @@ void Add(const char* name, bool constant, bool transposed,
          const std::vector<std::vector<int64_t>>& sizes) {
   auto* family =
       benchmark::RegisterBenchmark(name, Matmul, constant, transposed);
-  family->ArgNames({"m", "k", "n"})->UseManualTime()->Iterations(15);
+  family->ArgNames({"m", "k", "n"})->UseManualTime()->Iterations(1);
   for (const std::vector<int64_t>& size : sizes) family->Args(size);
 }
 

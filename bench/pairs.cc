@@ -31,23 +31,24 @@ double SecondsOf(const std::function<void()>& work) {
       .count();
 }
 
+double MedianSeconds(const std::function<void()>& work, double seconds) {
+  work();
+  std::vector<double> times;
+  for (double spent = 0; times.empty() || spent < seconds;) {
+    spent += times.emplace_back(SecondsOf(work));
+  }
+  return Estimate::Of(std::move(times)).median;
+}
+
 Comparison Compare(const std::function<void()>& first,
                    const std::function<void()>& second, int pairs,
                    double seconds_each) {
-  const auto time = [&](const std::function<void()>& work) {
-    work();
-    std::vector<double> times;
-    for (double spent = 0; spent < seconds_each;)
-      spent += times.emplace_back(SecondsOf(work));
-    std::ranges::sort(times);
-    return times[times.size() / 2];
-  };
   std::vector<double> firsts;
   std::vector<double> seconds;
   std::vector<double> ratios;
   for (int pair = 0; pair < pairs; ++pair) {
-    firsts.push_back(time(first));
-    seconds.push_back(time(second));
+    firsts.push_back(MedianSeconds(first, seconds_each));
+    seconds.push_back(MedianSeconds(second, seconds_each));
     ratios.push_back(firsts.back() / seconds.back());
   }
   return {Estimate::Of(std::move(ratios)),

@@ -24,8 +24,11 @@ struct Comparison {
   double second_seconds = 0;
 };
 
-// Times the two in turn, `pairs` times. Each turn is the median of as many
-// calls as fit in `seconds_each`, after one that is not counted.
+// The median of as many calls as fit in `seconds`, and at least one, after one
+// that is not counted.
+double MedianSeconds(const std::function<void()>& work, double seconds);
+
+// Times the two in turn with MedianSeconds(), `pairs` times.
 Comparison Compare(const std::function<void()>& first,
                    const std::function<void()>& second, int pairs = 15,
                    double seconds_each = 0.05);

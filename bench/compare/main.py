@@ -1,0 +1,148 @@
+"""Times mlrt, at its defaults, beside its peers and hand-written C++.
+
+Every setting of every contender is checked against NumPy, and the fastest one
+is kept. Then the contenders take short turns in shuffled rounds, and each turn
+is paired with mlrt's in the same round. Run it on an idle machine.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bench.compare import report
+from bench.compare.contenders import ROOT, Contender, Handwritten, Mlrt, Peer, output_of
+from bench.compare.onnx_model import to_onnx
+from bench.compare.ops import numpy_ops
+from bench.compare.workloads import PROGRAMS, Workload, make_workloads
+
+PEERS = {
+    "ONNX Runtime": ["onnxruntime"],
+    "JAX": ["jax"],
+    "TensorFlow": ["tensorflow"],
+    "TensorFlow XLA": ["tensorflow", "--xla"],
+}
+FEWEST_ROUNDS = 6  # For a 95% interval.
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/compare/run", description=__doc__)
+    parser.add_argument(
+        "workloads", nargs="*", choices=list(PROGRAMS), help="all by default"
+    )
+    parser.add_argument("--rounds", type=int, default=11, help="default: %(default)s")
+    parser.add_argument(
+        "--burst",
+        type=float,
+        default=0.06,
+        help="the seconds of a turn; default: %(default)s",
+    )
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    parser.add_argument(
+        "--binaries",
+        type=Path,
+        metavar="DIR",
+        help="a bazel-bin to use in place of building",
+    )
+    options = parser.parse_args()
+    if options.rounds < FEWEST_ROUNDS:
+        parser.error(f"an interval needs {FEWEST_ROUNDS} rounds")
+    return options
+
+
+def write_files(workload: Workload, scratch: Path) -> Path:
+    folder = scratch / workload.name
+    folder.mkdir()
+    workload.save(folder)
+    expected = np.asarray(workload.apply(numpy_ops(), workload.inputs))
+    np.save(folder / "expected.npy", expected)
+    (folder / "model.onnx").write_bytes(to_onnx(workload, expected))
+    return folder
+
+
+def checked_settings(
+    folders: Sequence[Path], contender: Contender
+) -> dict[Path, list[str]]:
+    settings = {}
+    for folder in folders:
+        expected = np.load(folder / "expected.npy")
+        results = contender.results(folder)
+        for setting, result in results.items():
+            inexact = expected.dtype.kind == "f"
+            np.testing.assert_allclose(
+                result,
+                expected,
+                rtol=1e-3 if inexact else 0,
+                atol=1e-4,
+                strict=True,
+                err_msg=f"{contender.name} ({setting}) is wrong on {folder.name}",
+            )
+        settings[folder] = list(results)
+    return settings
+
+
+def race(
+    folder: Path, choices: dict[Contender, list[str]], rounds: int, burst: float
+) -> report.Race:
+    def fastest(contender: Contender, settings: list[str]) -> str:
+        if len(settings) == 1:
+            return settings[0]
+        # Twice each, so that one disturbed turn does not decide it.
+        return min(settings * 2, key=lambda s: contender.seconds(folder, s, burst / 2))
+
+    best = {c.name: fastest(c, settings) for c, settings in choices.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in best}
+    for _ in range(rounds):
+        for c in random.sample(list(choices), len(choices)):
+            seconds[c.name].append(c.seconds(folder, best[c.name], burst))
+    return report.Race(folder.name, best, seconds)
+
+
+def main() -> None:
+    options = parse_options()
+    if not options.binaries:
+        output_of(
+            "./bazelw",
+            "build",
+            "//tools:mlrt-run",
+            "//tools:mlrt-compile",
+            "//bench/compare:handwritten",
+        )
+    binaries = (options.binaries or ROOT / "bazel-bin").resolve()
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        peers = [
+            stack.enter_context(closing(Peer(name, *flags)))
+            for name, flags in PEERS.items()
+        ]
+        contenders: list[Contender] = [Mlrt(binaries), *peers, Handwritten(binaries)]
+        folders = [
+            write_files(workload, scratch)
+            for workload in make_workloads()
+            if workload.name in (options.workloads or PROGRAMS)
+        ]
+        print("Checking results against NumPy", file=sys.stderr)
+        with ThreadPoolExecutor() as pool:
+            settings = list(pool.map(partial(checked_settings, folders), contenders))
+        races = []
+        start = time.monotonic()
+        for folder in folders:
+            print(f"Timing {folder.name}", file=sys.stderr)
+            choices = {c: s[folder] for c, s in zip(contenders, settings)}
+            races.append(race(folder, choices, options.rounds, options.burst))
+        print(f"Timing took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    print(report.markdown(races, list(PEERS)), end="")
+    if options.chart:
+        options.chart.write_text(report.chart(races), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
