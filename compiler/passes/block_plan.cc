@@ -76,7 +76,7 @@ class Planner {
       plan.stages.push_back(std::move(stage));
     const bool pays =
         ignore_costs_
-            ? plan.stages.size() > 1
+            ? plan.stages.size() > 1 || stages.contains(0)
             : plan.block_size > 1 &&
                   trip_count.value_or(kFewestTrips) >= kFewestTrips && Pays();
     return pays ? std::optional(std::move(plan)) : std::nullopt;

@@ -55,15 +55,17 @@ struct SameConstant {
 class Merger {
  public:
   Merger(PassContext& context, const Function& function)
-      : context_(context), function_(function) {}
+      : context_(context),
+        function_(function),
+        replaced_(function.values.size(), -1) {}
 
   void MergeRegion(Region& region) {
-    std::vector<Instruction> old = std::exchange(region.instructions, {});
-    region.instructions.reserve(old.size());  // `available_` points into it.
+    // What is kept moves up to its final place, where `available_` points.
+    auto kept = region.instructions.begin();
     std::vector<const Instruction*> added;
-    for (Instruction& moved : old) {
-      Instruction& instruction =
-          region.instructions.emplace_back(std::move(moved));
+    for (Instruction& next : region.instructions) {
+      Instruction& instruction = *kept++;
+      if (&instruction != &next) instruction = std::move(next);
       Rename(instruction.operands);
       for (Region& inner : instruction.regions) MergeRegion(inner);
       // Sharing a list would only force a copy on whoever first adds to it.
@@ -86,22 +88,26 @@ class Merger {
       for (size_t i = 0; i < instruction.results.size(); ++i) {
         replaced_[instruction.results[i]] = (*first)->results[i];
       }
-      region.instructions.pop_back();
+      --kept;
       context_.changed = true;
     }
+    region.instructions.erase(kept, region.instructions.end());
     Rename(region.results);
     for (const Instruction* op : added) available_.erase(op);
   }
 
  private:
   void Rename(ValueIds& ids) {
-    for (ValueId id : ids) {
-      const ValueInfo& value = function_.values[id];
-      if (value.is_constant() && !replaced_.contains(id)) {
-        replaced_[id] = constants_.emplace(&value.constant, id).first->second;
+    for (ValueId& id : ids) {
+      if (replaced_[id] < 0) {
+        const ValueInfo& value = function_.values[id];
+        replaced_[id] =
+            value.is_constant()
+                ? constants_.emplace(&value.constant, id).first->second
+                : id;
       }
+      id = replaced_[id];
     }
-    Substitute(replaced_, ids);
   }
 
   PassContext& context_;
@@ -109,7 +115,7 @@ class Merger {
   absl::flat_hash_set<const Instruction*, SameOp, SameOp> available_;
   absl::flat_hash_map<const Value*, ValueId, SameConstant, SameConstant>
       constants_;
-  ValueMap replaced_;
+  ValueIds replaced_;  // By ValueId. Negative until known.
 };
 
 }  // namespace

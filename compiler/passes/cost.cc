@@ -31,20 +31,19 @@ Type Guess(Type type) {
 double CostOfOp(const Function& function, const Instruction& instruction) {
   const OpDef& op = *instruction.op;
   if (op.start != nullptr) return kOutsideWaitNanos;
+  if (op.scalar_form != ScalarForm::kNone &&
+      function.type(instruction.results[0]).is_scalar())
+    return kScalarNanos;
   std::vector<OperandInfo> operands = DescribeOperands(function, instruction);
   std::vector<Type> results;
-  bool all_are_scalars = true;
   bool all_are_ranked = true;
   const auto guess = [&](Type& type) {
-    all_are_scalars &= type.is_scalar();
     all_are_ranked &= !type.is_tensor() || type.shape.has_rank();
     type = Guess(type);
   };
   for (OperandInfo& operand : operands) guess(operand.type);
   for (ValueId id : instruction.results)
     guess(results.emplace_back(function.type(id)));
-  if (all_are_scalars && op.scalar_form != ScalarForm::kNone)
-    return kScalarNanos;
   // An op's own cost rule may count on the ranks that its shape rule demands.
   std::vector<Type> checked = results;
   if (all_are_ranked) {
@@ -83,6 +82,10 @@ double CostModel::Of(const Function& function, const Instruction& instruction) {
     case Opcode::kOp:
       return CostOfOp(function, instruction);
     case Opcode::kWhile:
+      // A block's size shows in batched work as an unknown dimension.
+      if (instruction.attributes.Find(kLoopWithinStep) != nullptr) {
+        return kGuessedDim * Of(function, instruction.regions[0]);
+      }
       return trips(ConstantTrips(function, instruction.regions[0])) *
              Of(function, instruction.regions[0]);
     case Opcode::kPmap:

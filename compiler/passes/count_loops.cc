@@ -172,8 +172,8 @@ class Counter {
            std::abs(steps_.at(test.counter.root)) > 1;
   }
 
-  static ValueId Widen(Builder& b, ValueId id) {
-    return b.Op("cast", {id}, {{"to", DType::kI64}});
+  static ValueId Cast(Builder& b, ValueId id, DType dtype = DType::kI64) {
+    return b.dtype(id) == dtype ? id : b.Op("cast", {id}, {{"to", dtype}});
   }
   static ValueId Integer(Builder& b, DType dtype, int64_t value) {
     return b.Constant(dtype == DType::kI32
@@ -197,8 +197,8 @@ class Counter {
       first = b.Op("sub", {Integer(b, dtype, -1), first});
       bound = b.Op("sub", {Integer(b, dtype, -1), bound});
     }
-    first = Widen(b, first);
-    bound = Widen(b, bound);
+    first = Cast(b, first);
+    bound = Cast(b, bound);
     const auto require = [&](ValueId condition) {
       is_exact = is_exact ? b.Op("and", {*is_exact, condition}) : condition;
     };
@@ -213,8 +213,10 @@ class Counter {
     if (test.kind == Test::Kind::kUpTo) bound = b.Op("add", {bound, b.Int(1)});
     // A distance that overflows is as good as endless.
     ValueId distance = b.Op("sub", {b.Op("max", {bound, first}), first});
-    distance = b.Op("where", {b.Op("less", {distance, b.Int(0)}),
-                              b.Int(kLargest), distance});
+    if (dtype == DType::kI64) {
+      distance = b.Op("where", {b.Op("less", {distance, b.Int(0)}),
+                                b.Int(kLargest), distance});
+    }
     if (stride == 1) return distance;
     return b.Op(
         "add",
@@ -253,7 +255,7 @@ class Counter {
     for (const Test& test : tests_) {
       ValueId trips = 0;
       if (CountsFromZero(test)) {
-        trips = Widen(b, test.bound);
+        trips = Cast(b, test.bound);
         stays_in_range_.insert(test.counter.root);
       } else {
         trips = b.Op(
@@ -271,9 +273,10 @@ class Counter {
   // start + step * iterations, wrapping around as the additions would.
   ValueId EmitCounter(Builder& b, ValueId root, ValueId iterations) {
     const DType dtype = b.dtype(root);
-    const ValueId narrow = b.Op("cast", {iterations}, {{"to", dtype}});
-    return b.Op("add", {b.Op("mul", {narrow, Integer(b, dtype, steps_[root])}),
-                        starts_[root]});
+    ValueId distance = Cast(b, iterations, dtype);
+    if (steps_[root] != 1)
+      distance = b.Op("mul", {distance, Integer(b, dtype, steps_[root])});
+    return b.Op("add", {distance, starts_[root]});
   }
 
   void EmitCountedLoop(Builder& b, ValueId count, ValueIds results) {

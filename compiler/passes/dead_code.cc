@@ -2,6 +2,7 @@
 // values: one that only feeds its own next value, or other dead ones, goes with
 // all the work that feeds it. A loop or branch with nothing left goes too.
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -95,17 +96,23 @@ class Sweeper {
 
   // Visits the instructions in the order that Index() did.
   void Sweep(Region& region) {
-    for (Instruction& instruction : std::exchange(region.instructions, {})) {
+    auto kept = region.instructions.begin();
+    for (Instruction& instruction : region.instructions) {
       const bool is_live = nodes_[num_swept_++].is_live;
       for (Region& inner : instruction.regions) Sweep(inner);
       context_.changed |= !is_live;
       if (!is_live) continue;
       if (!instruction.regions.empty()) DropDeadResults(instruction);
-      region.instructions.push_back(std::move(instruction));
+      if (&*kept != &instruction) *kept = std::move(instruction);
+      ++kept;
     }
+    region.instructions.erase(kept, region.instructions.end());
   }
 
   void DropDeadResults(Instruction& instruction) {
+    const auto is_live = [&](ValueId id) -> bool { return is_live_[id]; };
+    if (std::ranges::all_of(instruction.results, is_live)) return;
+    context_.changed = true;
     const ValueIds results = instruction.results;
     const auto keep_live = [&](ValueIds& ids) {
       const size_t first = ids.size() - results.size();
@@ -113,7 +120,6 @@ class Sweeper {
       for (size_t i = 0; i < results.size(); ++i) {
         if (is_live_[results[i]]) ids[kept++] = ids[first + i];
       }
-      context_.changed |= kept != ids.size();
       ids.resize(kept);
     };
     keep_live(instruction.results);

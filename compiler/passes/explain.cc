@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -61,6 +62,54 @@ void NoteParallelLoop(const Function& body, const Instruction& loop,
   }
 }
 
+// Finds a variable that code assigns, by itself or in what it calls.
+class Assignments {
+ public:
+  explicit Assignments(const Module& module) {
+    absl::flat_hash_map<std::string_view, std::vector<std::string_view>>
+        callers;
+    std::vector<std::string_view> work;
+    const auto note = [&](std::string_view function,
+                          std::string_view variable) {
+      if (by_function_.emplace(function, variable).second)
+        work.push_back(function);
+    };
+    for (const Function& function : module.functions) {
+      Walk(function.body, [&](const Instruction& instruction) {
+        if (instruction.opcode == Opcode::kAssign)
+          note(function.name, instruction.target);
+        if (TargetsFunction(instruction.opcode))
+          callers[instruction.target].push_back(function.name);
+      });
+    }
+    while (!work.empty()) {
+      const std::string_view callee = work.back();
+      work.pop_back();
+      for (std::string_view caller : callers[callee])
+        note(caller, by_function_.at(callee));
+    }
+  }
+
+  // Empty if there is none.
+  std::string_view In(const Instruction& instruction) const {
+    if (instruction.opcode == Opcode::kAssign) return instruction.target;
+    if (TargetsFunction(instruction.opcode)) {
+      const auto found = by_function_.find(instruction.target);
+      return found == by_function_.end() ? std::string_view() : found->second;
+    }
+    for (const Region& region : instruction.regions) {
+      for (const Instruction& inner : region.instructions) {
+        if (const std::string_view variable = In(inner); !variable.empty())
+          return variable;
+      }
+    }
+    return {};
+  }
+
+ private:
+  absl::flat_hash_map<std::string_view, std::string_view> by_function_;
+};
+
 std::string DescribeWindow(const Instruction& loop) {
   if (loop.opcode == Opcode::kWhile) return "1";
   if (const int64_t window =
@@ -105,6 +154,7 @@ void NoteLoopValues(PassContext& context) {
 
 std::vector<LoopSummary> SummarizeLoops(const PassContext& context) {
   std::vector<LoopSummary> summaries;
+  const Assignments assignments(context.module);
   // For each name, its place and how parallel the copy shown there is.
   absl::flat_hash_map<std::string,
                       std::pair<size_t, std::pair<int64_t, Opcode>>>
@@ -121,6 +171,12 @@ std::vector<LoopSummary> SummarizeLoops(const PassContext& context) {
           notes != context.notes.end())
         summary.notes = notes->second;
       if (loop.opcode == Opcode::kPmap) summary.notes.reason.clear();
+      if (const std::string_view variable = assignments.In(loop);
+          !variable.empty()) {
+        absl::StrAppend(
+            &summary.notes.reason, summary.notes.reason.empty() ? "" : "; ",
+            "effects on the variable '@", variable, "' keep their order");
+      }
       const std::pair rank(summary.block_size, loop.opcode);
       const auto [entry, is_new] =
           shown.try_emplace(summary.name, summaries.size(), rank);

@@ -60,8 +60,8 @@ class Pipeline {
     for (int round = 0; round < kMostUnswitchRounds && Apply({"unswitch"});
          ++round)
       Simplify();
-    NoteLoopValues(context_);
     if (Apply({"count-loops"})) Simplify();
+    NoteLoopValues(context_);
     if (Apply({"distribute"}))
       Apply({"fold", "common-subexpressions", "dead-code"});
     Apply({"cluster", "to-pmap", "dead-code", "streams", "to-async-while",

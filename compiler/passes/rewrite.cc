@@ -1,6 +1,8 @@
 #include "compiler/passes/rewrite.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,6 +16,30 @@ namespace {
 // A pass's copies of loops add no more than this to a module, beyond doubling
 // it.
 constexpr int64_t kGrowthAllowance = 4000;
+
+void DropUnusedValues(Function& function) {
+  std::vector<ValueInfo> old = std::exchange(function.values, {});
+  ValueIds new_ids(old.size(), -1);
+  const auto renumber = [&](ValueIds& ids) {
+    for (ValueId& id : ids) {
+      if (new_ids[id] < 0) {
+        new_ids[id] = static_cast<ValueId>(function.values.size());
+        function.values.push_back(std::move(old[id]));
+      }
+      id = new_ids[id];
+    }
+  };
+  renumber(function.body.arguments);
+  WalkMutable(function.body, [&](Instruction& instruction) {
+    renumber(instruction.operands);
+    renumber(instruction.results);
+    for (Region& region : instruction.regions) {
+      renumber(region.arguments);
+      renumber(region.results);
+    }
+  });
+  renumber(function.body.results);
+}
 
 }  // namespace
 
@@ -121,25 +147,34 @@ void ModuleRewriter::ForEachFunction(absl::FunctionRef<void(Function&)> visit) {
 void ModuleRewriter::RewriteRegion(
     Function& function, Region& region, Order order,
     absl::FunctionRef<bool(Instruction&, Builder&)> rewrite) {
-  std::vector<Instruction> old = std::exchange(region.instructions, {});
-  region.instructions.reserve(old.size());
-  Builder builder(context_.ops, symbols, function, region);
+  // Most regions are left alone, so one is rebuilt only from its first change.
+  Region emitted;
+  std::vector<Instruction> rebuilt;
+  auto pending = region.instructions.begin();
+  Builder builder(context_.ops, symbols, function, emitted);
   const auto descend = [&](Instruction& instruction) {
     ++depth_;
     for (Region& inner : instruction.regions)
       RewriteRegion(function, inner, order, rewrite);
     --depth_;
   };
-  for (Instruction& instruction : old) {
-    if (order == Order::kInnerFirst) descend(instruction);
-    if (instruction.opcode != Opcode::kOp)
-      builder.set_location(instruction.location);
-    if (rewrite(instruction, builder)) {
+  for (auto at = pending; at != region.instructions.end(); ++at) {
+    if (order == Order::kInnerFirst) descend(*at);
+    if (at->opcode == Opcode::kOp) continue;
+    builder.set_location(at->location);
+    if (rewrite(*at, builder)) {
       context_.changed = true;
-      continue;
+      std::move(std::exchange(pending, at + 1), at,
+                std::back_inserter(rebuilt));
+      std::ranges::move(emitted.instructions, std::back_inserter(rebuilt));
+      emitted.instructions.clear();
+    } else if (order == Order::kOuterFirst) {
+      descend(*at);
     }
-    if (order == Order::kOuterFirst) descend(instruction);
-    region.instructions.push_back(std::move(instruction));
+  }
+  if (pending != region.instructions.begin()) {
+    std::move(pending, region.instructions.end(), std::back_inserter(rebuilt));
+    region.instructions = std::move(rebuilt);
   }
   context_.status.Update(builder.status());
 }
@@ -220,10 +255,7 @@ void Compact(Module& module) {
   std::vector<Function> kept;
   for (size_t i = 0; i < module.functions.size(); ++i) {
     if (!is_reached[i]) continue;
-    const Function& function = module.functions[i];
-    Function& copy = kept.emplace_back(
-        Function{.name = function.name, .results = function.results});
-    copy.body = Cloner(function, copy).Clone(function.body);
+    DropUnusedValues(kept.emplace_back(std::move(module.functions[i])));
   }
   module.functions = std::move(kept);
 }

@@ -61,14 +61,21 @@ class StreamFinder {
   }
 
   void Visit(Region& region) {
+    // Light code has nothing costly inside it, and is not visited.
     const double lightest =
         context_.ignore_costs ? kLightestStreamInTests : kLightestStreamNanos;
+    std::vector<bool> is_costly;
+    is_costly.reserve(region.instructions.size());
+    for (const Instruction& instruction : region.instructions) {
+      is_costly.push_back(costs_.Of(function_, instruction) >= lightest &&
+                          !IsGuessedFromSizesAlone(instruction));
+    }
+    if (std::ranges::count(is_costly, true) == 0) return;
     std::vector<Item> items;
     for (Instruction& instruction : std::exchange(region.instructions, {})) {
-      const bool is_costly = costs_.Of(function_, instruction) >= lightest &&
-                             !IsGuessedFromSizesAlone(instruction);
       ValueIds reads = Reads(function_, instruction);
-      items.push_back({std::move(instruction), std::move(reads), is_costly});
+      items.push_back(
+          {std::move(instruction), std::move(reads), is_costly[items.size()]});
     }
     absl::flat_hash_map<ValueId, int> last_reader;
     for (int i = 0; i < std::ssize(items); ++i) {
@@ -83,7 +90,9 @@ class StreamFinder {
           items[i].is_costly ? FindStream(items, i) : std::vector<int>();
       if (!members.empty() && EmitStream(items, members, last_reader, region))
         continue;
-      for (Region& inner : items[i].instruction.regions) Visit(inner);
+      for (Region& inner : items[i].instruction.regions) {
+        if (items[i].is_costly) Visit(inner);
+      }
       region.instructions.push_back(std::move(items[i].instruction));
     }
   }

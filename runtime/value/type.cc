@@ -25,7 +25,10 @@ bool Type::Accepts(const Type& other) const {
 }
 
 std::optional<Type> Type::Join(const Type& a, const Type& b) {
-  if (a.Widest() != b.Widest()) return std::nullopt;
+  if (a.kind != b.kind || a.channel != b.channel ||
+      a.is_optional != b.is_optional || a.dtype != b.dtype) {
+    return std::nullopt;
+  }
   if (a.is_vacant) return b;
   if (b.is_vacant) return a;
   Type joined = a;

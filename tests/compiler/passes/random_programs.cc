@@ -36,7 +36,7 @@ class Generator {
         dtype_(dice_.OneIn(4) ? DType::kI64 : DType::kF32),
         type_(Name(dtype_)),
         takes_risks_(dice_.OneIn(2)),
-        budget_(2 + dice_.Below(30)) {
+        budget_(2 + dice_.Below(dice_.OneIn(8) ? 30 : 8)) {
     program_.is_exact = dtype_ == DType::kI64 || !dice_.OneIn(4);
   }
 
@@ -45,9 +45,12 @@ class Generator {
     program_.text =
         StrCat("var @count: i64 = 1\nvar @state: ", type_, "[3] = ", type_,
                "[3] 2\nvar @trace: ", type_, "[?] = ", type_, "[1] 1\n");
-    for (int count = dice_.Below(3); num_functions_ < count; ++num_functions_) {
+    const int budget = budget_;
+    for (const int count = dice_.OneIn(4) ? 1 + dice_.Below(2) : 0;
+         num_functions_ < count; ++num_functions_) {
       AddFunction();
     }
+    budget_ = budget;
     StartFunction();
     const std::string digest = Block([&] {
       Loop();
@@ -238,7 +241,7 @@ class Generator {
     if (roll < 4 && may_nest) return Loop();
     if (roll < 6 && may_nest) return Branch();
     if (roll == 6) return Assign();
-    if (roll > 21 && num_functions_ > 0 && scope_.depth < kDeepest - 1) {
+    if (roll > 19 && num_functions_ > 0 && scope_.depth < kDeepest - 1) {
       return Call();
     }
     Add(kStatements[dice_.Below(std::size(kStatements))]);

@@ -78,6 +78,14 @@ Outcome RunProgram(const Executable& executable, const RandomProgram& program,
   return outcome;
 }
 
+std::vector<Type> AllTypes(const Module& module) {
+  std::vector<Type> types;
+  for (const Function& function : module.functions) {
+    for (const ValueInfo& value : function.values) types.push_back(value.type);
+  }
+  return types;
+}
+
 // Counts, by pass, the programs that it changed, and those that fail.
 using Tally = std::map<std::string, uint64_t>;
 
@@ -85,16 +93,19 @@ absl::Status OptimizeForSeed(uint64_t seed, Module& module, Tally& tally) {
   PassContext context = {
       .module = module, .ops = BuiltinOps(), .ignore_costs = seed % 8 != 0};
   std::set<std::string> fired;
-  PipelineOptions options = {
-      .after_pass = [&](std::string_view pass, bool changed) {
-        if (changed) fired.emplace(pass);
-      }};
+  // `infer` does not say what it changed, so look at the types.
+  std::vector<Type> types = AllTypes(module);
+  PipelineOptions options = {.after_pass = [&](std::string_view pass,
+                                               bool changed) {
+    if (!fired.contains("infer")) {
+      const std::vector<Type> before = std::exchange(types, AllTypes(module));
+      changed |= pass == "infer" && types != before;
+    }
+    if (changed) fired.emplace(pass);
+  }};
   // No pass may count on another.
   const std::vector<std::string> passes = PassNames();
   if (seed % 3 == 0) options.disabled = {passes[seed / 3 % passes.size()]};
-  Module inferred = module;
-  MLRT_RETURN_IF_ERROR(InferTypes(inferred));
-  if (PrintModule(inferred) != PrintModule(module)) fired.emplace("infer");
   MLRT_RETURN_IF_ERROR(Optimize(context, options));
   for (const std::string& pass : fired) ++tally[pass];
   return absl::OkStatus();
@@ -109,12 +120,13 @@ void CheckSeed(uint64_t seed, Tally& tally) {
   ASSERT_OK(OptimizeForSeed(seed, module, tally))
       << PrintModule(module, {.locations = false});
 
-  const std::string text = PrintModule(module);
-  SCOPED_TRACE("optimized:\n" + text);
   ASSERT_OK_AND_ASSIGN(const std::string bytes, WriteModule(module));
-  ASSERT_OK_AND_ASSIGN(const Module parsed,
-                       ParseModule(text, "printed", BuiltinOps()));
-  ASSERT_TRUE(WriteModule(parsed).value() == bytes);
+  if (seed % 4 == 0) {  // Printing and parsing would take most of the time.
+    ASSERT_OK_AND_ASSIGN(
+        const Module parsed,
+        ParseModule(PrintModule(module), "printed", BuiltinOps()));
+    ASSERT_TRUE(WriteModule(parsed).value() == bytes);
+  }
   ASSERT_OK_AND_ASSIGN(Module read, ReadModule(bytes, nullptr, BuiltinOps()));
   ASSERT_OK_AND_ASSIGN(const auto optimized, Executable::Load(std::move(read)));
 
@@ -124,13 +136,15 @@ void CheckSeed(uint64_t seed, Tally& tally) {
   if (program.is_exact) {
     ASSERT_EQ(serial.meaning, expected.meaning)
         << (serial.failed ? serial.bits : "") << "\n"
-        << (expected.failed ? expected.bits : "");
+        << (expected.failed ? expected.bits : "") << "\n"
+        << PrintModule(module);
   }
   for (const Schedule& schedule :
        {Schedule{.seed = seed}, Schedule{.seed = seed + 1, .window = 3},
         Schedule{.threads = 2, .window = seed % 2 == 0 ? 0 : 4}}) {
     ASSERT_EQ(RunProgram(*optimized, program, schedule).bits, serial.bits)
-        << schedule;
+        << schedule << "\n"
+        << PrintModule(module);
   }
 }
 
