@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/explain.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/tensorflow/importer.h"
 #include "compiler/text/parser.h"
 #include "compiler/text/printer.h"
 #include "kernels/builtin_ops.h"
@@ -41,12 +43,27 @@ absl::StatusOr<Module> ReadCompiled(const std::string& path) {
   return module;
 }
 
-absl::StatusOr<Module> Import(const std::string& path) {
+absl::StatusOr<Module> Import(const std::string& path,
+                              const CompileOptions& options) {
   const std::string extension = Extension(path);
+  if (std::error_code error;
+      extension == ".pb" || std::filesystem::is_directory(path, error)) {
+    return internal::ImportTensorFlow(
+        path, {options.signature, options.tags, options.feeds, options.fetches},
+        BuiltinOps());
+  }
+  if (!options.signature.empty() || !options.tags.empty() ||
+      !options.feeds.empty() || !options.fetches.empty()) {
+    return Invalid(
+        path,
+        ": only a TensorFlow model has signatures, tags, feeds and fetches");
+  }
   if (extension == ".mlrt") return ReadCompiled(path);
   if (extension == ".onnx") return internal::ImportOnnx(path, BuiltinOps());
   if (extension != ".mlasm") {
-    return Invalid(path, ": expected a .mlrt, .mlasm or .onnx file");
+    return Invalid(path,
+                   ": expected a .mlrt, .mlasm, .onnx or .pb file, or the "
+                   "folder of a SavedModel");
   }
   MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
                         internal::MapFile(path));
@@ -136,7 +153,7 @@ absl::Status Compile(Module& module, const CompileOptions& options,
 
 absl::StatusOr<Module> ImportAndCompile(const std::string& path,
                                         const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(Module module, Import(path));
+  MLRT_ASSIGN_OR_RETURN(Module module, Import(path, options));
   const bool optimize = options.optimize && Extension(path) != ".mlrt";
   MLRT_RETURN_IF_ERROR(
       internal::WithContext(Compile(module, options, optimize), path));

@@ -44,6 +44,16 @@ struct CompileOptions {
   // taken as unknown after 10 times, with a warning.
   std::optional<int> max_shape_iterations;
 
+  // For a TensorFlow SavedModel. By default the signature is "serving_default"
+  // and the tags are {"serve"}, unless the model has just one of either.
+  std::string signature;
+  std::vector<std::string> tags;
+  // The nodes of a TensorFlow graph, as "name" or "name:1", that are its inputs
+  // and outputs. Placeholders are inputs anyway. In a frozen graph, the outputs
+  // are by default the nodes that no other reads.
+  std::vector<std::string> feeds;
+  std::vector<std::string> fetches;
+
   std::vector<std::string>* warnings = nullptr;
   std::vector<LoopReport>* loops = nullptr;
 
@@ -54,8 +64,9 @@ struct CompileOptions {
   std::function<void(std::string_view text)> print;
 };
 
-// `path` is a .mlrt, .mlasm or .onnx file. A .mlrt file is already compiled, so
-// no pass runs on it.
+// `path` is a .mlrt, .mlasm, .onnx or .pb file, or the folder of a SavedModel
+// or of its numbered versions. A .mlrt file is already compiled, so no pass
+// runs on it.
 absl::StatusOr<Program> LoadModel(const std::string& path,
                                   const CompileOptions& options = {});
 

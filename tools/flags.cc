@@ -77,7 +77,9 @@ CLI::Option* AddTolerance(CLI::App& app, const std::string& name,
 }
 
 void AddModel(CLI::App& app, std::string& model) {
-  app.add_option("MODEL", model, "A .mlrt, .mlasm or .onnx file")
+  app.add_option(
+         "MODEL", model,
+         "A .mlrt, .mlasm, .onnx or .pb file, or the folder of a SavedModel")
       ->required()
       ->type_name("");
 }
@@ -97,7 +99,33 @@ bool ParseInputShape(const std::string& text, CompileOptions& options) {
   return is_new;
 }
 
+void AddTensorFlowOptions(CLI::App& app, CompileOptions& options) {
+  const std::string group = "TENSORFLOW OPTIONS";
+  app.add_option("--signature", options.signature,
+                 "The signature of a SavedModel (default serving_default)")
+      ->type_name("NAME")
+      ->group(group);
+  app.add_option("--tags", options.tags,
+                 "The tags of its graph (default serve)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("TAG,...")
+      ->group(group);
+  app.add_option(
+         "--feed", options.feeds,
+         "A node that is an input, besides the placeholders. Repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NODE")
+      ->group(group);
+  app.add_option("--fetch", options.fetches,
+                 "A node that is an output. Repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NODE")
+      ->group(group);
+}
+
 void AddCompileOptions(CLI::App& app, CompileOptions& options) {
+  AddTensorFlowOptions(app, options);
   const std::string group = "COMPILER OPTIONS";
   AddParsed(app, "-O", "0|1",
             "-O0 leaves the program as it was imported or written", "0 or 1",

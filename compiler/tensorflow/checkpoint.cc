@@ -115,9 +115,8 @@ int64_t CopyOverlap(const Piece& from, Piece& to, int axis = 0,
 absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& prefix) {
   Checkpoint checkpoint;
   checkpoint.prefix_ = prefix;
-  MLRT_ASSIGN_OR_RETURN(checkpoint.index_, MapFile(prefix + ".index"));
-  absl::StatusOr<SortedTable> entries =
-      ReadSortedTable(checkpoint.index_.bytes);
+  MLRT_ASSIGN_OR_RETURN(const MappedFile index, MapFile(prefix + ".index"));
+  absl::StatusOr<SortedTable> entries = ReadSortedTable(index.bytes);
   MLRT_RETURN_IF_ERROR(WithContext(entries.status(), prefix, ".index"));
   checkpoint.entries_ = *std::move(entries);
   BundleHeader header;

@@ -30,7 +30,7 @@ class Checkpoint {
   absl::StatusOr<Value> ReadStored(const BundleEntry& entry);
 
   std::string prefix_;
-  MappedFile index_;
+
   SortedTable entries_;
   int num_shards_ = 0;
   std::map<int, MappedFile> shards_;

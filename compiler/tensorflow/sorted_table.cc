@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kFooterSize = 48;
 constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr size_t kTrailerSize = 5;  // The kind of compression, and a checksum.
+constexpr char kUncompressed = 0;
+constexpr char kSnappy = 1;
 // Keys share their prefixes, so a small file can stand for long ones.
 constexpr size_t kLongestKey = 1 << 14;
 
@@ -33,15 +35,48 @@ bool TakeNumber(std::string_view& bytes, uint64_t& number) {
   return true;
 }
 
+// Snappy's format: a size, then literals and copies of earlier bytes.
+absl::StatusOr<std::string> Decompress(std::string_view bytes) {
+  uint64_t size = 0;
+  if (!TakeNumber(bytes, size)) return Corrupt();
+  bool is_cut_short = false;
+  const auto take = [&](size_t count) {
+    uint32_t number = 0;
+    const size_t taken = bytes.copy(reinterpret_cast<char*>(&number), count);
+    is_cut_short |= taken < count;
+    bytes.remove_prefix(taken);
+    return size_t{number};
+  };
+  std::string plain;
+  while (!bytes.empty()) {
+    const size_t tag = take(1);
+    const size_t kind = tag & 3;
+    size_t length = (tag >> 2) + 1;
+    if (kind == 0) {
+      if (length > 60) length = take(length - 60) + 1;
+      if (length > bytes.size()) return Corrupt();
+      plain += bytes.substr(0, length);
+      bytes.remove_prefix(length);
+      continue;
+    }
+    if (kind == 1) length = (tag >> 2 & 7) + 4;
+    const size_t distance =
+        kind == 1 ? (tag >> 5 << 8) + take(1) : take(kind == 2 ? 2 : 4);
+    if (distance == 0 || distance > plain.size()) return Corrupt();
+    for (; length > 0; --length) plain += plain[plain.size() - distance];
+  }
+  if (is_cut_short || plain.size() != size) return Corrupt();
+  return plain;
+}
+
 // The entries of the block that `handle` locates, which may not begin before
 // `end`. Moves `end` past it.
-absl::StatusOr<std::string_view> FindBlock(std::string_view file,
-                                           std::string_view handle,
-                                           uint64_t& end) {
+absl::StatusOr<std::string> ReadBlock(std::string_view file,
+                                      std::string_view handle, uint64_t& end) {
   uint64_t offset = 0;
   uint64_t size = 0;
   if (!TakeNumber(handle, offset) || !TakeNumber(handle, size) ||
-      offset < end || offset > file.size() || size > file.size() || size < 4 ||
+      offset < end || offset > file.size() || size > file.size() ||
       offset + size + kTrailerSize > file.size()) {
     return Corrupt();
   }
@@ -50,11 +85,20 @@ absl::StatusOr<std::string_view> FindBlock(std::string_view file,
       Fixed32(file.substr(end + 1))) {
     return Invalid("a block fails its checksum");
   }
-  if (file[end] != 0) return Unsupported("compressed blocks are not supported");
+  std::string block(file.substr(offset, size));
+  if (file[end] == kSnappy) {
+    MLRT_ASSIGN_OR_RETURN(block, Decompress(block));
+  } else if (file[end] != kUncompressed) {
+    return Unsupported("compression of kind ", int{file[end]});
+  }
+  if (block.size() < 4) return Corrupt();
+  // It ends with the offsets of the keys that share no prefix, and their
+  // number.
   const uint64_t restart_bytes =
-      4 * (uint64_t{Fixed32(file.substr(end - 4))} + 1);
-  if (restart_bytes > size) return Corrupt();
-  return file.substr(offset, size - restart_bytes);
+      4 * (uint64_t{Fixed32(block.substr(block.size() - 4))} + 1);
+  if (restart_bytes > block.size()) return Corrupt();
+  block.resize(block.size() - restart_bytes);
+  return block;
 }
 
 absl::Status ReadEntries(std::string_view block, SortedTable& table) {
@@ -91,15 +135,14 @@ absl::StatusOr<SortedTable> ReadSortedTable(std::string_view bytes) {
   if (!TakeNumber(footer, unused) || !TakeNumber(footer, unused))
     return Corrupt();
   uint64_t end = 0;
-  MLRT_ASSIGN_OR_RETURN(const std::string_view index,
-                        FindBlock(bytes, footer, end));
+  MLRT_ASSIGN_OR_RETURN(const std::string index, ReadBlock(bytes, footer, end));
   SortedTable blocks;
   MLRT_RETURN_IF_ERROR(ReadEntries(index, blocks));
   SortedTable table;
   end = 0;
   for (const auto& [last_key, handle] : blocks) {
-    MLRT_ASSIGN_OR_RETURN(const std::string_view block,
-                          FindBlock(bytes, handle, end));
+    MLRT_ASSIGN_OR_RETURN(const std::string block,
+                          ReadBlock(bytes, handle, end));
     MLRT_RETURN_IF_ERROR(ReadEntries(block, table));
   }
   return table;

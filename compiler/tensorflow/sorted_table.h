@@ -11,10 +11,10 @@
 
 namespace mlrt::internal::tensorflow {
 
-using SortedTable = std::map<std::string, std::string_view, std::less<>>;
+using SortedTable = std::map<std::string, std::string, std::less<>>;
 
 // Reads a file in LevelDB's table format, as a checkpoint's index is, and
-// verifies its checksums. The values point into `bytes`.
+// verifies its checksums.
 absl::StatusOr<SortedTable> ReadSortedTable(std::string_view bytes);
 
 // The CRC-32C of `bytes`, in the form that tables and checkpoints store.
