@@ -52,6 +52,7 @@ void DeadCode(PassContext& context);
 void Invariants(PassContext& context);
 void Unswitch(PassContext& context);
 void CountLoops(PassContext& context);
+void ReservedLists(PassContext& context);
 void Distribute(PassContext& context);
 void Cluster(PassContext& context);
 void ToPmap(PassContext& context);

@@ -35,6 +35,7 @@ constexpr Pass kPasses[] = {
     {"invariants", Invariants, false},
     {"unswitch", Unswitch, false},
     {"count-loops", CountLoops, false},
+    {"reserved-lists", ReservedLists, false},
     {"distribute", Distribute, true},
     {"cluster", Cluster, false},
     {"to-pmap", ToPmap, false},
@@ -62,6 +63,7 @@ class Pipeline {
       Simplify();
     if (Apply({"count-loops"})) Simplify();
     NoteLoopValues(context_);
+    if (Apply({"reserved-lists"})) Simplify();
     if (Apply({"distribute"}))
       Apply({"fold", "common-subexpressions", "dead-code"});
     Apply({"cluster", "to-pmap", "dead-code", "streams", "to-async-while",
