@@ -1,5 +1,8 @@
 #include "kernels/gemm.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -84,16 +87,30 @@ void TransposeIntegers(const T* from, int64_t from_stride, int64_t rows,
 template <typename T>
 T* FillPanel(const T* from, const WeightAxes& axes, int64_t count,
              int64_t width, T* to) {
+  const int64_t filled = std::min(count, width);
+  const int64_t stride = axes.columns.stride;
   for (int64_t outer = 0; outer < axes.outer_depth.size; ++outer) {
     for (int64_t inner = 0; inner < axes.inner_depth.size; ++inner) {
       const T* const row = from + outer * axes.outer_depth.stride +
                            inner * axes.inner_depth.stride;
-      for (int64_t j = 0; j < width; ++j) {
-        *to++ = j < count ? row[j * axes.columns.stride] : T{0};
-      }
+      for (int64_t j = 0; j < filled; ++j) to[j] = row[j * stride];
+      std::fill(to + filled, to + width, T{0});
+      to += width;
     }
   }
   return to;
+}
+
+// Maps fresh pages in one system call, which takes a third less time than a
+// fault for each. Where the system refuses, they fault as usual.
+void Prefault(void* data, size_t bytes) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, from Linux 5.14.
+  constexpr size_t kLeastBytes = 64 << 10;
+  if (bytes < kLeastBytes) return;
+  const size_t page = getpagesize();
+  if (std::align(page, page, data, bytes)) {
+    madvise(data, bytes / page * page, kPopulateWrite);
+  }
 }
 
 // The size of the pieces when `count` is cut into about `pieces`.
@@ -143,6 +160,9 @@ absl::StatusOr<PackedWeights> PackedWeights::From(const Value& weights,
   if (weights.num_elements() == 0) return packed;
   VisitProductType(weights.dtype(), [&]<typename T>(T) {
     T* to = packed.panels.mutable_data<T>();
+    // Only loading has no budget. A run mostly reuses memory that is mapped.
+    if (budget == nullptr)
+      Prefault(to, packed.panels.num_elements() * sizeof(T));
     for (int64_t matrix = 0; matrix < axes.matrices.size; ++matrix) {
       const T* const from = weights.data<T>() + matrix * axes.matrices.stride;
       for (int64_t j = 0; j < columns; j += panel_width) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -34,6 +35,14 @@ void ApplyFolder(const std::string& folder, MachineLimits& limits) {
   }
 }
 
+// Version 1 has a dozen hierarchies, and a look into each delays every start.
+bool SetsLimits(std::string_view controllers) {
+  for (std::string_view name : absl::StrSplit(controllers, ',')) {
+    if (name.empty() || name == "cpu" || name == "memory") return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 MachineLimits ApplyCgroupLimits(MachineLimits limits, const std::string& root) {
@@ -42,7 +51,7 @@ MachineLimits ApplyCgroupLimits(MachineLimits limits, const std::string& root) {
     // "ID:CONTROLLERS:PATH", with no controllers in version 2.
     const std::vector<std::string> fields =
         absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
+    if (fields.size() != 3 || !SetsLimits(fields[1])) continue;
     for (std::string path = fields[2];; path.erase(path.rfind('/'))) {
       ApplyFolder(absl::StrCat(root, "/sys/fs/cgroup/", fields[1], path),
                   limits);
