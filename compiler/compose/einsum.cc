@@ -16,7 +16,6 @@ namespace {
 using ::absl::StrContains;
 
 constexpr char kEllipsis = '.';
-constexpr char kSpareLabel = '_';
 
 // A tensor with a label for each axis. Every term has one ellipsis, for axes
 // that broadcast, so that nothing here needs to know a rank.
@@ -82,19 +81,22 @@ Expr ReshapeTail(Expr x, size_t count, Exprs dims) {
 
 // Keeps only the diagonal of the axes that share a label.
 Term TakeDiagonals(Term term) {
-  for (const char label : std::string(term.labels)) {
-    while (term.labels.find(label) != term.labels.rfind(label)) {
-      term.labels[term.labels.rfind(label)] = kSpareLabel;
-      std::string others = term.labels;
-      std::erase_if(others,
-                    [&](char c) { return c == label || c == kSpareLabel; });
-      const Expr x = Arrange(term, others + label + kSpareLabel);
-      const Expr size = Require(Dim(x, -1), SameSize(Dim(x, -1), Dim(x, -2)),
-                                "axes with the same label differ in size");
-      term = {
-          Gather(ReshapeTail(x, 2, {size * size}), Iota(size) * (size + 1), -1),
-          others + label};
-    }
+  // A label that repeats becomes the digit of its place, so that all differ.
+  const std::string original = term.labels;
+  for (size_t i = 0; i < original.size(); ++i) {
+    if (original.find(original[i]) != i) term.labels[i] = '0' + i;
+  }
+  for (size_t i = 0; i < original.size(); ++i) {
+    if (original.find(original[i]) == i) continue;
+    const std::string pair = {original[i], static_cast<char>('0' + i)};
+    std::string others = term.labels;
+    std::erase_if(others, [&](char label) { return StrContains(pair, label); });
+    const Expr x = Arrange(term, others + pair);
+    const Expr size = Require(Dim(x, -1), SameSize(Dim(x, -1), Dim(x, -2)),
+                              "axes with the same label differ in size");
+    term = {
+        Gather(ReshapeTail(x, 2, {size * size}), Iota(size) * (size + 1), -1),
+        others + original[i]};
   }
   return term;
 }

@@ -162,7 +162,8 @@ Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
 
 void GraphImporter::ImportNodes(const Nodes& nodes, Scope& scope) {
   const std::string outer_location = builder_.location();
-  if (!calls_.empty() && (inlined_nodes_ += nodes.size()) > kMaxInlinedNodes) {
+  if (!calls_.empty()) inlined_nodes_ += nodes.size();
+  if (inlined_nodes_ > kMaxInlinedNodes) {
     Fail(Invalid("the model's functions expand to more than ", kMaxInlinedNodes,
                  " nodes"));
   }

@@ -1,11 +1,5 @@
 #include "compiler/onnx/importer.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
@@ -13,19 +7,21 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/lowering.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/survey.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "runtime/base/file.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/verifier.h"
 
 namespace mlrt::internal {
 namespace {
 
-absl::Status Parse(std::string_view bytes, onnx::ModelProto& model) {
+absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
+  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
+  const std::string_view bytes = file.bytes;
   if (bytes.starts_with("version https://git-lfs")) {
     return Invalid(
         "this is a Git LFS pointer and not the model; run `git lfs pull`");
@@ -47,21 +43,6 @@ absl::Status Parse(std::string_view bytes, onnx::ModelProto& model) {
   }
   if (!model.has_graph()) return Invalid("not an ONNX model: it has no graph");
   return absl::OkStatus();
-}
-
-absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return absl::ErrnoToStatus(errno, "cannot open " + path);
-  const absl::Cleanup close_file = [&] { close(file); };
-  struct stat info = {};
-  fstat(file, &info);
-  const size_t size = info.st_size;
-  if (size == 0) return Parse("", model);
-  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (bytes == MAP_FAILED)
-    return absl::ErrnoToStatus(errno, "cannot map " + path);
-  const absl::Cleanup unmap = [&] { munmap(bytes, size); };
-  return Parse({static_cast<const char*>(bytes), size}, model);
 }
 
 }  // namespace

@@ -82,17 +82,21 @@ void LowerResize(Node& node) {
   }
   if (!targets) return node.Fail("it needs scales or sizes");
   Ints axes = node.IntList("axes");
+  const Expr count = axes.empty() ? Rank(x) : node.Int64(std::ssize(axes));
+  targets = Require(targets, SameSize(Size(targets), count),
+                    "there must be one scale or size for each axis");
+  const bool may_lack_axes = axes.empty() && x.rank() < 0;
   if (axes.empty()) {
-    const int64_t rank = x.rank() >= 0 ? x.rank() : targets.known_dim(0);
-    if (rank < 0 || rank > kMaxRank)
-      return node.Refuse("an input of unknown rank");
-    x = WithRank(x, static_cast<int>(rank));
-    axes.resize(rank);
+    axes.resize(may_lack_axes ? kMaxRank : x.rank());
     std::iota(axes.begin(), axes.end(), 0);
   }
-  targets = Op("ensure_shape", {targets}, {{"shape", Ints{std::ssize(axes)}}});
   for (int i = 0; i < std::ssize(axes); ++i) {
-    x = ResizeAxis(node, x, axes[i], Gather(targets, node.Int64(i)));
+    const auto resize = [&] {
+      return ResizeAxis(node, x, axes[i], Gather(targets, node.Int64(i)));
+    };
+    x = may_lack_axes ? Choose(Op("less", {node.Int64(i), count}), resize,
+                               [&] { return x; })
+                      : resize();
   }
   node.Return(x);
 }

@@ -14,9 +14,9 @@ const Table& Lowerings() {
     auto* table = new Table;
     for (const auto family :
          {ActivationLowerings, AttentionLowerings, ConvLowerings,
-          EinsumLowerings, MathLowerings, MlLowerings, NormLowerings,
-          QuantizeLowerings, RandomLowerings, ReduceLowerings, ResizeLowerings,
-          RnnLowerings, TreeLowerings}) {
+          EinsumLowerings, LossLowerings, MathLowerings, MlLowerings,
+          NormLowerings, QuantizeLowerings, RandomLowerings, ReduceLowerings,
+          ResizeLowerings, RnnLowerings, TreeLowerings}) {
       for (const Lowering& lowering : family()) {
         ((*table)[lowering.op] = lowering).widens_halves = true;
       }

@@ -38,6 +38,7 @@ absl::Span<const Lowering> ActivationLowerings();
 absl::Span<const Lowering> AttentionLowerings();
 absl::Span<const Lowering> ConvLowerings();
 absl::Span<const Lowering> EinsumLowerings();
+absl::Span<const Lowering> LossLowerings();
 absl::Span<const Lowering> MathLowerings();
 absl::Span<const Lowering> MlLowerings();
 absl::Span<const Lowering> NormLowerings();

@@ -67,8 +67,8 @@ absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
   const auto escapes = [](const fs::path& path) {
     return path.empty() || path.is_absolute() || *path.begin() == "..";
   };
-  const absl::Status outside = Invalid("external data '", location,
-                                       "' is not inside the model's folder");
+  absl::Status outside = Invalid("external data '", location,
+                                 "' is not inside the model's folder");
   if (escapes(relative)) return outside;
   std::error_code error;
   const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);

@@ -1,0 +1,217 @@
+"""Files that are unsupported, malformed, very large or in several parts."""
+
+import tempfile
+import unittest
+from pathlib import Path
+
+import harness
+import onnx
+from harness import assert_same, parse, run
+from numpy import float32 as f32
+from onnx import TensorProto, helper
+
+X = {"x": f32([1, 2])}
+
+
+class RefusalTest(harness.ModelTest):
+    def refusal(self, model):
+        with self.assertRaises(harness.Refused) as caught:
+            run(model, X)
+        return str(caught.exception)
+
+    def test_all_that_is_missing_is_listed_at_once(self):
+        message = self.refusal(
+            parse("""
+            g (float[2] x, string s, bool c) => (float[2] y) {
+              a = Det (x)  b = com.example.Magic (a)  d = Cast <to = 17> (b)  e = Relu <tilt = 1> (d)
+              f = Pad <mode = "spiral"> (e, e)  h = local.Used (f)
+              y = If (c) <then_branch = t () => (float[2] p) { p = Col2Im (h) }, else_branch = e () => (float[2] h) {}> }
+            <domain: "local", opset_import: ["" : 18]> Used (a) => (b) { b = RoiAlign (a) }
+            <domain: "local", opset_import: ["" : 18]> Unused (a) => (b) { b = GridSample (a) }""")
+        )
+        for name in [
+            "Det",
+            "com.example.Magic",
+            "float8e4m3fn",
+            "string",
+            "tilt",
+            "mode=spiral",
+            "Col2Im",
+            "RoiAlign",
+        ]:
+            self.assertIn(name, message)
+        self.assertNotIn("GridSample", message)
+
+    def test_opsets_out_of_range(self):
+        for opset, op, words in [
+            (6, "Relu", "opset 6"),
+            (99, "Relu", "opset 99"),
+            (13, "Gelu", "before opset 20"),
+        ]:
+            self.assertIn(
+                words,
+                self.refusal(
+                    parse(f"g (float[2] x) => (float[2] y) {{ y = {op} (x) }}", opset)
+                ),
+            )
+
+    def test_malformed_nodes(self):
+        for nodes, words in [
+            ("y = Relu (z)", "node 'y' (Relu): 'z' is not defined"),
+            ("y = Relu (x)  y = Neg (x)", "'y' is defined twice"),
+            ("z = Relu (x)", "'y' is not defined"),
+            ("y = Gather (x)", "input 1 is missing"),
+            ("y = Identity (x, x)", "takes no input 1"),
+            ("y, z = Relu (x)", "output 1"),
+            ("y = Concat (x, x)", "'axis' is missing"),
+            ('y = Flatten <axis = "one"> (x)', "wrong kind"),
+            (
+                'y = Loop ("", "", x) <body = b (int64 i) => (bool c, float a) {}>',
+                "takes 1 input(s)",
+            ),
+            (
+                'y = Loop ("", "", x) <body = b (int64 i, bool c, float a) => (bool c) {}>',
+                "has 1 output(s)",
+            ),
+            (
+                "y = Scan (x) <num_scan_inputs = 2, body = b (float a) => (float a) {}>",
+                "num_scan_inputs",
+            ),
+            ("y = Constant <value = float[3] {1, 2}> ()", "has 2 elements"),
+        ]:
+            with self.subTest(nodes):
+                self.assertIn(
+                    words,
+                    self.refusal(
+                        parse(f"g (float[2] x) => (float[2] y) {{ {nodes} }}")
+                    ),
+                )
+
+    def test_files_that_are_no_model(self):
+        whole = parse(
+            "g (float[2] x) => (float[2] y) { y = Relu (x) }"
+        ).SerializeToString()
+        self.assertIn("truncated", self.refusal(whole[:30]))
+        self.assertIn("no graph", self.refusal(b""))
+        self.assertIn(
+            "Git LFS",
+            self.refusal(b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"),
+        )
+
+    def test_damaged_files_never_crash(self):
+        whole = parse("""g (float[2] x) => (float[2] last, float[2] all) <float[2] s = {1, 2}> {
+            last, all = Scan (s, x) <num_scan_inputs = 1, body = b (float[2] a, float r) => (float[2] a2, float y) {
+              a2 = Add (a, r)  y = Einsum <equation = "i,i"> (a, a2) }> }""").SerializeToString()
+        refused = 0
+        for _ in range(200):
+            damaged = bytearray(whole)
+            damaged[self.random.integers(len(whole))] ^= 1 << self.random.integers(8)
+            try:
+                run(bytes(damaged), X)
+            except (harness.Refused, harness.Failed):
+                refused += 1
+        self.assertGreater(refused, 50)
+
+    def test_functions_that_expand_without_bound(self):
+        functions = "".join(
+            f'<domain: "local"> F{i} (a) => (c) {{ b = local.F{i + 1} (a)  c = local.F{i + 1} (b) }}'
+            for i in range(50)
+        )
+        text = f'g (float[2] x) => (float[2] y) {{ y = local.F0 (x) }} {functions} <domain: "local"> F50 (a) => (a) {{}}'
+        self.assertIn("expand to more than", self.refusal(parse(text)))
+
+
+class SizeTest(unittest.TestCase):
+    def test_long_chain(self):
+        count = 50_000
+        nodes = " ".join(f"v{i + 1} = Add (v{i}, x)" for i in range(count))
+        model = parse(
+            f"g (float[2] x) => (float[2] v{count}) {{ v0 = Identity (x) {nodes} }}"
+        )
+        assert_same(run(model, X), [X["x"] * (count + 1)], 0)
+
+    def nested_loops(self, depth):
+        model = parse("g (float[2] x) => (float[2] y) <int64 once = {1}> {}")
+        graph = model.graph
+        for _ in range(depth):
+            graph.node.append(helper.make_node("Loop", ["once", "", "x"], ["y"]))
+            graph = (
+                graph.node[0]
+                .attribute.add(name="body", type=onnx.AttributeProto.GRAPH)
+                .g
+            )
+            graph.input.extend(
+                map(helper.make_empty_tensor_value_info, ["i", "c", "x"])
+            )
+            graph.output.extend(map(helper.make_empty_tensor_value_info, ["c", "y"]))
+        graph.node.append(helper.make_node("Neg", ["x"], ["y"]))
+        return model
+
+    def test_deep_nesting(self):
+        assert_same(run(self.nested_loops(30), X), [-X["x"]])
+        for depth in [65, 300]:
+            with self.assertRaisesRegex(harness.Refused, "deep"):
+                run(self.nested_loops(depth), X)
+
+
+class ExternalDataTest(unittest.TestCase):
+    def setUp(self):
+        self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.folder = self.root / "model"
+        (self.folder / "data").mkdir(parents=True)
+        for path in [self.root / "private.bin", self.folder / "data/weights.bin"]:
+            f32([0, 10, 20]).tofile(path)
+
+    def run_with(self, location, **entries):
+        model = parse("g (float[2] x) => (float[2] y) { y = Add (x, w) }")
+        tensor = model.graph.initializer.add(
+            name="w",
+            dims=[2],
+            data_type=TensorProto.FLOAT,
+            data_location=TensorProto.EXTERNAL,
+        )
+        for key, value in (entries | {"location": location}).items():
+            tensor.external_data.add(key=key, value=str(value))
+        (self.folder / "model.onnx").write_bytes(model.SerializeToString())
+        return run(self.folder / "model.onnx", X)
+
+    def test_reads_a_range_inside_the_folder(self):
+        (self.folder / "alias.bin").symlink_to("data/weights.bin")
+        assert_same(
+            self.run_with("data/weights.bin", offset=4, length=8), [f32([11, 22])]
+        )
+        assert_same(self.run_with("alias.bin"), [f32([1, 12])])
+
+    def test_never_leaves_the_folder(self):
+        (self.folder / "link.bin").symlink_to("../private.bin")
+        (self.folder / "up").symlink_to("..")
+        for location in [
+            "../private.bin",
+            "data/../../private.bin",
+            self.root / "private.bin",
+            "link.bin",
+            "up/private.bin",
+        ]:
+            with (
+                self.subTest(location),
+                self.assertRaisesRegex(
+                    harness.Refused, "not inside the model's folder"
+                ),
+            ):
+                self.run_with(location)
+
+    def test_bad_ranges_and_files(self):
+        for location, entries, words in [
+            ("data/weights.bin", {"offset": 8}, "does not hold"),
+            ("data/weights.bin", {"offset": 2**64 - 4}, "does not hold"),
+            ("data/weights.bin", {"offset": -4}, "offset is '-4'"),
+            ("data/weights.bin", {"length": 12}, "needs 8"),
+            ("data", {}, "does not hold"),
+            ("absent.bin", {}, "cannot open"),
+        ]:
+            with self.subTest(words), self.assertRaisesRegex(harness.Refused, words):
+                self.run_with(location, **entries)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,140 @@
+"""The ops of ai.onnx.ml that sklearn-onnx writes."""
+
+import unittest
+
+import harness
+import numpy as np
+from numpy import float32 as f32
+from numpy import int64 as i64
+
+X = f32([[0, 5], [1, 7], [2, 5], [np.nan, 6]])
+
+# Tree 0 is: x0 <= 1 or missing ? (x1 < 6 ? leaf 3 : leaf 4) : leaf 2. Tree 1 is one leaf.
+TREES = {
+    "nodes_treeids": [0, 0, 0, 0, 0, 1],
+    "nodes_nodeids": [0, 1, 2, 3, 4, 0],
+    "nodes_modes": ["BRANCH_LEQ", "BRANCH_LT", "LEAF", "LEAF", "LEAF", "LEAF"],
+    "nodes_featureids": [0, 1, 0, 0, 0, 0],
+    "nodes_values": [1.0, 6.0, 0.0, 0.0, 0.0, 0.0],
+    "nodes_truenodeids": [1, 3, 0, 0, 0, 0],
+    "nodes_falsenodeids": [2, 4, 0, 0, 0, 0],
+    "nodes_missing_value_tracks_true": [1, 0, 0, 0, 0, 0],
+}
+
+
+def leaves(prefix, columns, weights):
+    """Weights for leaves 2, 3 and 4 of tree 0, and for tree 1."""
+    lists = {
+        "treeids": [0, 0, 0, 1],
+        "nodeids": [2, 3, 4, 0],
+        "ids": columns,
+        "weights": weights,
+    }
+    return TREES | {f"{prefix}_{name}": values for name, values in lists.items()}
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+class MlTest(harness.ModelTest):
+    def check_node(self, op, x, *expected, **attributes):
+        model = harness.one_node(
+            op, {"x": x}, len(expected), domain="ai.onnx.ml", **attributes
+        )
+        self.check(model, {"x": x}, *expected)
+
+    def test_preprocessing(self):
+        self.check_node(
+            "Scaler", X, (X - f32([1, 2])) * 3, offset=[1.0, 2.0], scale=[3.0]
+        )
+        self.check_node(
+            "Imputer",
+            X,
+            np.nan_to_num(X, nan=8),
+            imputed_value_floats=[8.0, 9.0],
+            replaced_value_float=np.nan,
+        )
+        for norm, divisor in [("MAX", 4), ("L1", 7), ("L2", 5)]:
+            self.check_node(
+                "Normalizer",
+                f32([[3, 4], [0, 0]]),
+                f32([[3, 4], [0, 0]]) / divisor,
+                norm=norm,
+            )
+        self.check_node(
+            "OneHotEncoder", i64([7, 1]), f32([[0, 1], [0, 0]]), cats_int64s=[5, 7]
+        )
+        with self.assertRaisesRegex(harness.Failed, "no category"):
+            self.check_node(
+                "OneHotEncoder", i64([7, 1]), None, cats_int64s=[5, 7], zeros=0
+            )
+
+    def test_linear_models(self):
+        x, weights, bias = self.floats(9, 2), self.floats(3, 2), self.floats(3)
+        scores = x @ weights.T + bias
+        model = {"coefficients": weights.ravel().tolist(), "intercepts": bias.tolist()}
+        self.check_node("LinearRegressor", x, scores, targets=3, **model)
+        model |= {"classlabels_ints": [10, 11, 12], "post_transform": "LOGISTIC"}
+        self.check_node(
+            "LinearClassifier", x, 10 + scores.argmax(1), sigmoid(scores), **model
+        )
+
+    def test_tree_regressor(self):
+        model = leaves("target", [0, 0, 0, 1], [2.0, 3.0, 4.0, 8.0]) | {"n_targets": 2}
+        sums = f32([[3, 8], [4, 8], [2, 8], [4, 8]])
+        self.check_node(
+            "TreeEnsembleRegressor",
+            X,
+            sums + f32([1, 2]),
+            base_values=[1.0, 2.0],
+            **model,
+        )
+        self.check_node(
+            "TreeEnsembleRegressor", X, sums / 2, aggregate_function="AVERAGE", **model
+        )
+
+    def test_tree_classifier(self):
+        model = leaves("class", [0, 1, 2, 0], [1.0, 1.0, 1.0, 0.5])
+        scores = f32([[0.5, 1, 0], [0.5, 0, 1], [1.5, 0, 0], [0.5, 0, 1]])
+        self.check_node(
+            "TreeEnsembleClassifier",
+            X,
+            i64([6, 7, 5, 7]),
+            scores,
+            classlabels_int64s=[5, 6, 7],
+            **model,
+        )
+
+    def test_two_classes_may_share_one_score(self):
+        model = leaves("class", [0] * 4, [0.1, 0.2, 0.7, 0.0]) | {
+            "classlabels_int64s": [0, 1]
+        }
+        p = f32([0.2, 0.7, 0.1, 0.7])
+        self.check_node(
+            "TreeEnsembleClassifier",
+            X,
+            i64([0, 1, 0, 1]),
+            np.stack([1 - p, p], 1),
+            **model,
+        )
+        model |= {"class_weights": [0.1, 0.2, 0.7, -0.15], "post_transform": "LOGISTIC"}
+        p = sigmoid(p - f32(0.15))
+        self.check_node(
+            "TreeEnsembleClassifier",
+            X,
+            i64([1, 1, 0, 1]),
+            np.stack([1 - p, p], 1),
+            **model,
+        )
+
+    def test_cycle_is_refused(self):
+        model = leaves("target", [0] * 4, [1.0] * 4) | {
+            "nodes_truenodeids": [1, 0, 0, 0, 0, 0]
+        }
+        with self.assertRaisesRegex(harness.Refused, "do not form trees"):
+            self.check_node("TreeEnsembleRegressor", X, None, n_targets=1, **model)
+
+
+if __name__ == "__main__":
+    unittest.main()
