@@ -20,9 +20,18 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-absl::StatusOr<Value> ToOutput(internal::Value value) {
+// Each element of a list becomes a tensor of its own, which counts against
+// `room`.
+absl::StatusOr<Value> ToOutput(internal::Value value, int64_t& room) {
   if (value.is_tensor()) return Access::Wrap(std::move(value));
   if (!value.is_list()) return std::monostate();
+  constexpr int64_t kBytesPerElement = 256;
+  if (internal::ListSize(value) > room / kBytesPerElement) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a list of ", internal::ListSize(value),
+                     " tensors is past the memory limit"));
+  }
+  room -= internal::ListSize(value) * kBytesPerElement;
   List list;
   for (int64_t i = 0; i < internal::ListSize(value); ++i) {
     MLRT_ASSIGN_OR_RETURN(internal::Value element,
@@ -71,6 +80,8 @@ absl::StatusOr<Values> Access::Run(const Runtime& runtime,
   }
   absl::InlinedVector<internal::Value, 8> arguments(program.inputs().size());
   MLRT_RETURN_IF_ERROR(BindInputs(program, inputs, absl::MakeSpan(arguments)));
+  int64_t memory = std::max<int64_t>(
+      options.max_memory.value_or(internal::ThisMachine().memory), 0);
   MLRT_ASSIGN_OR_RETURN(
       std::vector<internal::Value> results,
       internal::Execute(
@@ -78,8 +89,7 @@ absl::StatusOr<Values> Access::Run(const Runtime& runtime,
           {.timeout = options.timeout,
            .cancel = options.cancellation ? &options.cancellation->impl_->signal
                                           : nullptr,
-           .max_memory = std::max<int64_t>(
-               options.max_memory.value_or(internal::ThisMachine().memory), 0),
+           .max_memory = memory,
            .window = options.parallel_iterations,
            .variables = variables,
            .peak_memory = options.stats != nullptr ? &options.stats->peak_memory
@@ -88,7 +98,7 @@ absl::StatusOr<Values> Access::Run(const Runtime& runtime,
   outputs.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = program.outputs()[i].name;
-    absl::StatusOr<Value> output = ToOutput(std::move(results[i]));
+    absl::StatusOr<Value> output = ToOutput(std::move(results[i]), memory);
     if (!output.ok())
       return internal::WithContext(output.status(), "output '", name, "'");
     outputs.push_back({name, *std::move(output)});
@@ -148,7 +158,7 @@ absl::StatusOr<Values> Session::Run(const Values& inputs,
   // A variable must not keep pointing into an input that the caller only lent.
   for (size_t i = 0; outputs.ok() && i < variables.size(); ++i) {
     if (variables[i].is_external() &&
-        variables[i].data() != session.variables[i].data()) {
+        variables[i].object() != session.variables[i].object()) {
       if (absl::Status copied = variables[i].MakeWritable(nullptr);
           !copied.ok())
         outputs = copied;

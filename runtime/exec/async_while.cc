@@ -39,9 +39,7 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
     }
     starter.AddChild();
     loop.release();  // NOLINT(bugprone-unused-return-value)
-    starter.fiber.RunInline(**fiber);
-    constexpr int32_t kStartNanos = 400;
-    return starter.Spend(kStartNanos);
+    return starter.RunInline(**fiber);
   }
 
  private:
@@ -71,7 +69,6 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
       absl::MutexLock lock(mutex_);
       if (is_aborted_) return;
       ++limit_;
-      allowed_at_ = predicate.set_at;
     }
     if (IsEager() || WantsIdleThread()) Recruit();
   }
@@ -90,7 +87,6 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
           return;
         }
         next_turn = ClaimNext(strand);
-        strand.FollowOn(allowed_at_);
         for (int i = 0; i < std::ssize(carried_); ++i)
           Link(frame, i, 1 + 2 * i);
       }
@@ -105,18 +101,15 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
             "async_while: the predicate must have one element, not shape ",
             predicate.cell.value.shape()));
       }
-      run_.KeepLatest(not_before_, strand.not_before);
       if (!ok) Abort();
     }
     Finish(interpreter);
   }
 
   void Finish(Interpreter& interpreter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    interpreter.strand->FollowOn(not_before_);
     for (size_t i = 0; i < results_.size(); ++i) {
       Value value;
       if (!is_aborted_ && interpreter.Await(std::move(carried_[i]), value)) {
-        results_[i]->set_at = not_before_;
         results_[i]->Set(std::move(value));
       } else {
         results_[i]->Poison();
@@ -127,15 +120,12 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
                                                   : next_turn_->Set(Value());
     }
     Strand& parent = fork_.parent;
-    const PositionPtr not_before = not_before_;
     delete this;
-    interpreter.ChildFinished(parent, not_before);
+    Interpreter::ChildFinished(parent);
   }
 
   absl::InlinedVector<Cell*, 4> results_;
   Cell* next_turn_ = nullptr;
-  PositionPtr allowed_at_
-      ABSL_GUARDED_BY(mutex_);  // Of the last true predicate.
 };
 
 }  // namespace

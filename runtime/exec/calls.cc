@@ -29,9 +29,7 @@ class Child : public Task, public Pooled {
     parent.AddChild();
     child.release();  // NOLINT(bugprone-unused-return-value): RunOn() deletes
                       // it.
-    parent.fiber.RunInline(**fiber);
-    constexpr int32_t kStartNanos = 200;
-    return parent.Spend(kStartNanos);
+    return parent.RunInline(**fiber);
   }
 
   explicit Child(Interpreter& parent)
@@ -50,7 +48,7 @@ class Child : public Task, public Pooled {
     PoisonPromises();
     interpreter.EndStrand(ok, std::exchange(next_turn, nullptr));
     delete this;
-    interpreter.ChildFinished(parent, strand.not_before);
+    Interpreter::ChildFinished(parent);
   }
 
   absl::InlinedVector<Cell*, 2> promises;
@@ -162,11 +160,10 @@ bool PromiseStep(Interpreter&, Frame& frame, const Detail& detail) {
 
 bool ForwardStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
   Value future = frame.Take(detail, 1);
-  if (Cell::Of(future)->ready.is_set() &&
-      !interpreter.run.executable.waits_for_later_work) {
+  if (Cell::Of(future)->ready.is_set()) {
     Value value;
     if (!interpreter.Await(std::move(future), value)) return false;
-    Cell::Of(frame.Take(detail, 0))->Set(std::move(value));
+    interpreter.Fulfil(*Cell::Of(frame.Take(detail, 0)), std::move(value));
     return true;
   }
   auto child = std::make_unique<Forwarder>(interpreter, std::move(future));

@@ -193,6 +193,7 @@ struct LinkedFunction {
 
   // Whether it, or a function that it starts, uses a variable that is assigned.
   bool has_effects = false;
+  bool may_wait_outside = false;  // The same for an op that completes later.
   // For a pmap's body: what each iteration does to each flow, if that is to add
   // to a list and nothing else. Such a flow needs no future and no promise.
   std::vector<ListRole> collected_flows;

@@ -56,10 +56,28 @@ uint64_t Store(Value& scalar, T value) {
   return status.ok() || FailAt(interpreter, frame, code, status);
 }
 
-[[gnu::noinline]] void RecycleOperands(Frame& frame, const Detail& op) {
+// No shape tells what an op on a list costs, so it is taken to touch all of it.
+int32_t ListNanos(const Value& value) {
+  constexpr int64_t kMostNanos = 10'000;
+  const int64_t nanos = value.is_list()     ? ListSize(value)
+                        : value.is_tensor() ? value.num_elements() / 8
+                                            : 0;
+  return static_cast<int32_t>(std::min(nanos, kMostNanos));
+}
+
+[[gnu::noinline]] bool Tidy(Interpreter& interpreter, Frame& frame,
+                            const Detail& op) {
+  int32_t nanos = 0;
+  bool has_list = false;
   for (size_t i = 0; i < op.operands.size(); ++i) {
-    if (op.is_last_use[i]) Recycle(frame[op.operands[i]]);
+    Value& operand = frame[op.operands[i]];
+    if (operand.is_list()) nanos = std::max(nanos, ListNanos(operand));
+    has_list |= operand.is_list();
+    if (op.is_last_use[i]) Recycle(operand);
   }
+  const Value& result = frame[op.results[0]];
+  if (has_list || result.is_list()) nanos = std::max(nanos, ListNanos(result));
+  return interpreter.Spend(nanos);
 }
 
 // In the steady state, this is a compare for each operand and result, and a
@@ -91,19 +109,19 @@ uint64_t Store(Value& scalar, T value) {
   call.Select(operands, results, movable);
   if (!site.kernel(call)) [[unlikely]]
     return FailAt(interpreter, frame, code, call.error());
-  if (site.recycles_operands)
-    RecycleOperands(frame, frame.function.details[code.detail]);
-  return true;
+  return !site.needs_tidying ||
+         Tidy(interpreter, frame, frame.function.details[code.detail]);
 }
 
 [[gnu::noinline]] bool Push(Interpreter& interpreter, Frame& frame,
                             const Code& code) {
   constexpr int32_t kPushNanos = 10;
   Value& list = frame[code.dst] = std::move(frame[code.a]);
+  const int32_t nanos = list.is_sole_owner() ? kPushNanos : ListNanos(list);
   const absl::Status status =
       ListPush(list, frame[code.b], interpreter.run.budget);
   if ((code.flags & 2) != 0) Recycle(frame[code.b]);
-  return status.ok() ? interpreter.Spend(kPushNanos)
+  return status.ok() ? interpreter.Spend(nanos)
                      : FailAt(interpreter, frame, code, status);
 }
 
@@ -141,6 +159,7 @@ uint64_t Store(Value& scalar, T value) {
 [[gnu::optimize("no-crossjumping", "no-gcse")]]
 #endif
 bool Interpreter::Dispatch(Frame& frame) {
+// NOLINTBEGIN(bugprone-macro-parentheses): these make labels and jumps.
 #define MLRT_SCALAR_LABEL(form, type, T, expression) \
   &&form##type, &&form##type##Chained,
 #define MLRT_OTHER_LABEL(name) &&name,
@@ -152,6 +171,8 @@ bool Interpreter::Dispatch(Frame& frame) {
   if (!(ok)) [[unlikely]] \
     return false;         \
   MLRT_GO(1)
+
+  // NOLINTEND(bugprone-macro-parentheses)
 
   Value* const r = frame.registers();
   const Code* pc = frame.function.code.data();

@@ -47,11 +47,12 @@ std::vector<bool> FindAssignedVariables(const SymbolTable& symbols) {
   return is_assigned;
 }
 
-void PassEffectsToCallers(std::deque<LinkedFunction>& functions) {
+void PassToCallers(bool LinkedFunction::* flag,
+                   std::deque<LinkedFunction>& functions) {
   std::vector<std::vector<int>> callers(functions.size());
   std::vector<int> work;
   for (const LinkedFunction& function : functions) {
-    if (function.has_effects) work.push_back(function.index);
+    if (function.*flag) work.push_back(function.index);
     for (const Detail& detail : function.details) {
       if (detail.callee != nullptr)
         callers[detail.callee->index].push_back(function.index);
@@ -61,8 +62,7 @@ void PassEffectsToCallers(std::deque<LinkedFunction>& functions) {
     const int callee = work.back();
     work.pop_back();
     for (int caller : callers[callee]) {
-      if (!std::exchange(functions[caller].has_effects, true))
-        work.push_back(caller);
+      if (!std::exchange(functions[caller].*flag, true)) work.push_back(caller);
     }
   }
 }
@@ -90,7 +90,8 @@ absl::StatusOr<std::unique_ptr<const Executable>> Executable::Load(
   const SymbolTable symbols(executable->module);
   executable->variable_is_assigned = FindAssignedVariables(symbols);
   MLRT_RETURN_IF_ERROR(Link(symbols, *executable));
-  PassEffectsToCallers(executable->functions);
+  PassToCallers(&LinkedFunction::has_effects, executable->functions);
+  PassToCallers(&LinkedFunction::may_wait_outside, executable->functions);
   return executable;
 }
 

@@ -54,29 +54,25 @@ class Entry final : public Task {
   absl::Span<const Value> inputs_;
 };
 
-// Every fiber waits for another. Effects are kept in program order, but the
-// serial run leaves that order where earlier work waits for later work. So the
-// wait for a turn that comes first in the serial run is ended. If there is
-// none, the program has a deadlock, and the first fiber in it is told so.
-void BreakStall(Run& run) {
-  using Waiting = Interpreter::Waiting;
-  std::optional<std::pair<int, SerialTime>> first;
+// Once no fiber runs, wakes the earliest whose wait is over. If there is none,
+// the program has a deadlock, and the earliest fiber that awaits a future is
+// told so.
+void WakeEarliest(Run& run) {
+  std::pair<bool, Position> first;
   Fiber* chosen = nullptr;
   run.job.ForEachFiber([&](Fiber& fiber) {
     const auto& interpreter = *static_cast<const Interpreter*>(fiber.owner);
-    if (interpreter.waiting == Waiting::kOther) return;
-    const int rank = interpreter.waiting == Waiting::kTurnToPassOn ? 0
-                     : interpreter.waiting == Waiting::kTurn       ? 1
-                                                                   : 2;
-    std::pair<int, SerialTime> order(rank, interpreter.strand->Now());
-    if (!first || order < *first) {
+    const bool is_blocked = !interpreter.awaited->is_set();
+    if (is_blocked &&
+        (!interpreter.awaits_future || (chosen != nullptr && !first.first)))
+      return;
+    std::pair<bool, Position> order(is_blocked, interpreter.strand->position());
+    if (chosen == nullptr || order < first) {
       first = std::move(order);
       chosen = &fiber;
     }
   });
-  CHECK(chosen != nullptr)
-      << "the leaves of the tree of strands wait for no children";
-  run.effects_run_alone = true;
+  CHECK(chosen != nullptr) << "only a wait for a future can close a cycle";
   chosen->Interrupt();
 }
 
@@ -105,7 +101,7 @@ absl::StatusOr<std::vector<Value>> Attempt(Run& run,
   MLRT_ASSIGN_OR_RETURN(Fiber * fiber, run.job.NewFiber(entry));
   run.scheduler.Drive(run.job, fiber);
   while (!entry.is_finished) {
-    BreakStall(run);
+    WakeEarliest(run);
     run.scheduler.Drive(run.job, nullptr);
   }
   if (options.peak_memory != nullptr) *options.peak_memory = run.budget->peak();
@@ -150,18 +146,25 @@ absl::StatusOr<std::vector<Value>> Execute(const Executable& executable,
           ? kNever
           : scheduler.Now() + absl::ToInt64Nanoseconds(std::max(
                                   options.timeout, absl::ZeroDuration()));
-  {
-    Run run(executable, scheduler, options.max_memory, options.window);
+  // A failed run has changed nothing, so it can start again at a slower pace.
+  // Overlap keeps effects and errors in program order, which is the serial
+  // run's unless the program waits for later work. And work that is in flight
+  // when memory runs out cannot give it back.
+  const bool is_out_of_order = executable.waits_for_later_work;
+  if (!is_out_of_order || !executable.entry().has_effects) {
+    Run run(executable, scheduler, options.max_memory, options.window,
+            Pace::kOverlapped);
     absl::StatusOr<std::vector<Value>> outputs =
         Attempt(run, inputs, options, deadline);
-    if (!absl::IsResourceExhausted(outputs.status()) || !run.has_overlapped)
-      return outputs;
+    const bool may_differ =
+        absl::IsResourceExhausted(outputs.status())
+            ? run.has_overlapped.load()
+            : is_out_of_order && !outputs.ok() && !run.was_stopped();
+    if (!may_differ) return outputs;
   }
-  // Work that was already in flight when memory ran out cannot give it back. A
-  // failed run has changed nothing, so it starts again with every window at 1.
-  Run serial(executable, scheduler, options.max_memory, options.window);
-  serial.may_overlap = false;
-  return Attempt(serial, inputs, options, deadline);
+  Run run(executable, scheduler, options.max_memory, options.window,
+          is_out_of_order ? Pace::kOneAtATime : Pace::kFrugal);
+  return Attempt(run, inputs, options, deadline);
 }
 
 }  // namespace mlrt::internal

@@ -17,6 +17,30 @@ Interpreter::Interpreter(Run& run, Fiber& fiber, Strand& strand)
       strand(&strand),
       fuel_(run.scheduler.PollInterval()) {
   fiber.owner = this;
+  if (const Interpreter* from = starter()) {
+    fuel_ = from->fuel_;
+    running_since_ = from->running_since_;
+  }
+}
+
+Interpreter* Interpreter::starter() const {
+  return fiber.starter() == nullptr
+             ? nullptr
+             : static_cast<Interpreter*>(fiber.starter()->owner);
+}
+
+void Interpreter::HandBackFuel() {
+  if (Interpreter* to = starter()) {
+    to->fuel_ = fuel_;
+    to->running_since_ = running_since_;
+  }
+}
+
+bool Interpreter::RunInline(Fiber& child) {
+  fiber.RunInline(child);
+  GiveWay();
+  constexpr int32_t kStartNanos = 200;
+  return Spend(kStartNanos);
 }
 
 bool Interpreter::Execute(Frame& frame) {
@@ -57,7 +81,7 @@ bool Interpreter::Poll(int32_t upcoming) {
   const int64_t now = scheduler.Now();
   run.job.FireTimers(now);
   if (run.ShouldAbort(*strand)) return false;
-  if (run.may_overlap && scheduler.HasIdleThread()) {
+  if (run.pace == Pace::kOverlapped && scheduler.HasIdleThread()) {
     if (fiber.ReleaseStarters())
       run.has_overlapped.store(true, std::memory_order_relaxed);
     ForEachLoopAround(*strand, [&](ParallelLoop& loop) {
@@ -66,7 +90,7 @@ bool Interpreter::Poll(int32_t upcoming) {
   }
   running_since_ = std::min(running_since_, now);
   if (scheduler.ShouldYield(now - running_since_)) {
-    if (run.may_overlap && fiber.ReleaseStarters()) {
+    if (run.pace == Pace::kOverlapped && fiber.ReleaseStarters()) {
       run.has_overlapped.store(true, std::memory_order_relaxed);
     }
     fiber.Yield();
@@ -77,44 +101,50 @@ bool Interpreter::Poll(int32_t upcoming) {
 }
 
 void Interpreter::Fulfil(Cell& promise, Value value) {
-  if (run.executable.waits_for_later_work) [[unlikely]] {
-    promise.set_at = std::make_shared<const Position>(strand->Now().not_before);
-  }
   promise.Set(std::move(value));
+  GiveWay();
 }
 
-void Interpreter::Wait(Event& event) {
-  if (event.is_set()) return;
+void Interpreter::WaitOutside(Event& event) {
   ForEachLoopAround(*strand, [](ParallelLoop& loop) { loop.OnWait(); });
+  HandBackFuel();
   fiber.Wait(event);
   running_since_ = kNever;
 }
 
-// A wait ends early only when nothing in the run can go on; see execute.cc.
-bool Interpreter::WaitFor(Cell& cell, Waiting reason) {
-  waiting = reason;
+// At Pace::kOneAtATime, only WakeEarliest() in execute.cc ends a wait.
+void Interpreter::Wait(Event& event) {
+  const bool is_woken_by_event = run.pace != Pace::kOneAtATime;
+  if (is_woken_by_event && event.is_set()) return;
+  Event never_set;
+  awaited = &event;
+  WaitOutside(is_woken_by_event ? event : never_set);
+  awaited = nullptr;
+}
+
+void Interpreter::GiveWay() {
+  if (run.pace != Pace::kOneAtATime) [[likely]]
+    return;
+  Event already_set;
+  already_set.Set();
+  Wait(already_set);
+}
+
+bool Interpreter::WaitFor(Cell& cell) {
+  awaits_future = true;
   Wait(cell.ready);
-  waiting = Waiting::kOther;
-  if (cell.ready.is_set() || reason != Waiting::kFuture) return true;
-  // After a failure, the serial run would never find out about the deadlock.
-  if (run.is_troubled() && !run.Outcome().ok()) return false;
-  return Fail(absl::FailedPreconditionError(
-      "deadlock: no fiber that can run holds the promise of this future"));
+  awaits_future = false;
+  return cell.ready.is_set() || Fail(absl::FailedPreconditionError(
+                                    "deadlock: no fiber that can run holds the "
+                                    "promise of this future"));
 }
 
 bool Interpreter::AwaitTurn() {
-  if (!run.effects_run_alone && !strand->turn.is_none()) {
-    Cell& turn = *Cell::Of(strand->turn);
-    WaitFor(turn, Waiting::kTurn);
-    if (!turn.ready.is_set()) return !run.ShouldAbort(*strand);
-    if (turn.is_poisoned) return false;
-    strand->turn = Value();
-  }
-  if (run.effects_run_alone) {
-    Cell never_set;
-    WaitFor(never_set, Waiting::kTurn);
-  }
-  return !run.ShouldAbort(*strand);
+  Value turn = std::move(strand->turn);
+  if (turn.is_none() || run.pace == Pace::kOneAtATime)
+    return !run.ShouldAbort(*strand);
+  Wait(Cell::Of(turn)->ready);
+  return !Cell::Of(turn)->is_poisoned && !run.ShouldAbort(*strand);
 }
 
 bool Interpreter::EndStrand(bool ok, Cell* next_turn) {
@@ -125,17 +155,10 @@ bool Interpreter::EndStrand(bool ok, Cell* next_turn) {
       ending.children_finished.Reset();
     }
     ending.unfinished.store(1, std::memory_order_relaxed);
-    ending.FollowOn(std::exchange(ending.children_not_before, nullptr));
   }
   if (next_turn == nullptr) return ok;
-  bool effects_succeeded = ok;
-  if (const Value turn = std::move(ending.turn);
-      ok && !turn.is_none() && !run.effects_run_alone) {
-    Cell& cell = *Cell::Of(turn);
-    WaitFor(cell, Waiting::kTurnToPassOn);
-    effects_succeeded = !cell.ready.is_set() || !cell.is_poisoned;
-  }
-  effects_succeeded ? next_turn->Set(Value()) : next_turn->Poison();
+  ok = ok && AwaitTurn();
+  ok ? next_turn->Set(Value()) : next_turn->Poison();
   return ok;
 }
 
@@ -144,8 +167,7 @@ void Interpreter::AddChild() {
   strand->unfinished.fetch_add(1, std::memory_order_relaxed);
 }
 
-void Interpreter::ChildFinished(Strand& parent, const PositionPtr& not_before) {
-  run.KeepLatest(parent.children_not_before, not_before);
+void Interpreter::ChildFinished(Strand& parent) {
   if (parent.unfinished.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     parent.children_finished.Set();
   }

@@ -23,10 +23,8 @@ inline constexpr int kMaxCallDepth = 200;
 // earlier one, or a stop, is with the Run. The caller only unwinds.
 class Interpreter final : public KernelHost {
  public:
-  // What the fiber waits for, if that is inside the run.
-  enum class Waiting { kOther, kFuture, kTurn, kTurnToPassOn };
-
   Interpreter(Run& run, Fiber& fiber, Strand& strand);
+  ~Interpreter() { HandBackFuel(); }
 
   // Runs the function of `frame`, whose parameters are set, in the current
   // strand. If it aborts, its promises are poisoned.
@@ -37,8 +35,7 @@ class Interpreter final : public KernelHost {
 
   // Waits for a future, and gives its value.
   bool Await(Value future, Value& value) {
-    return (Cell::Of(future)->ready.is_set() ||
-            WaitFor(*Cell::Of(future), Waiting::kFuture)) &&
+    return (Cell::Of(future)->ready.is_set() || WaitFor(*Cell::Of(future))) &&
            Read(future, value);
   }
   // Sets and consumes a promise.
@@ -48,6 +45,7 @@ class Interpreter final : public KernelHost {
   // Suspends until `event` is set. Loops around the strand may start
   // iterations.
   void Wait(Event& event);
+  void WaitOutside(Event& event);  // For an event that is not set by a fiber.
 
   // Ends the current strand: joins its children and, if `next_turn` is not
   // null, passes the turn on. `ok` says whether it has not aborted; so does the
@@ -55,7 +53,9 @@ class Interpreter final : public KernelHost {
   bool EndStrand(bool ok, Cell* next_turn);
   // A child that the current strand is to join, and how the child reports back.
   void AddChild();
-  void ChildFinished(Strand& parent, const PositionPtr& not_before);
+  static void ChildFinished(Strand& parent);
+  // Runs the fiber of a new child on this thread.
+  bool RunInline(Fiber& child);
 
   // Counts estimated work, and polls when enough has gone by.
   bool Spend(int32_t nanos) { return (fuel_ -= nanos) >= 0 || Poll(nanos); }
@@ -67,7 +67,9 @@ class Interpreter final : public KernelHost {
   Run& run;
   Fiber& fiber;
   Strand* strand;
-  Waiting waiting = Waiting::kOther;
+  // While the fiber waits for another: for what, and whether that is a future.
+  const Event* awaited = nullptr;
+  bool awaits_future = false;
   int32_t op_cost = 0;  // Estimated for the kernel that is running.
 
  private:
@@ -76,11 +78,10 @@ class Interpreter final : public KernelHost {
   // idle thread, or another fiber's wait. `upcoming` is the cost of the op that
   // is about to run.
   bool Poll(int32_t upcoming);
-  bool WaitFor(Cell& cell, Waiting reason);
+  bool WaitFor(Cell& cell);
   bool Read(Value& future, Value& value) {
     Cell& cell = *Cell::Of(future);
-    if (cell.set_at != nullptr) [[unlikely]]
-      strand->FollowOn(cell.set_at);
+
     if (cell.is_poisoned) [[unlikely]]
       return false;
     if (future.is_sole_owner()) {
@@ -90,6 +91,12 @@ class Interpreter final : public KernelHost {
     }
     return true;
   }
+
+  // Lets an earlier fiber go first, at Pace::kOneAtATime.
+  void GiveWay();
+  // Fuel goes with the thread, or a tree of short fibers would never poll.
+  Interpreter* starter() const;
+  void HandBackFuel();
 
   int32_t fuel_;
   int64_t running_since_ = kNever;

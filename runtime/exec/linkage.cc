@@ -35,6 +35,7 @@ absl::StatusOr<const PackedConstant*> Linkage::Pack(
   const std::vector<OperandInfo> operands =
       DescribeOperands(function, instruction);
   std::vector<Type> results;
+  results.reserve(instruction.results.size());
   for (ValueId id : instruction.results) results.push_back(function.type(id));
   MLRT_ASSIGN_OR_RETURN(
       executable.packed_constants.emplace_back(),

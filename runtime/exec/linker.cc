@@ -248,6 +248,7 @@ class FunctionLinker {
       EmitStep(place, CollectStep).index = flow->second;
     } else if (instruction.op->start != nullptr) {
       EmitStep(place, OutsideCallStep);
+      linked_.may_wait_outside = true;
     } else {
       Detail& detail = AddDetail(place);
       MLRT_ASSIGN_OR_RETURN(detail.packed,

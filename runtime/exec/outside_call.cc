@@ -58,7 +58,7 @@ class OutsideCall final : public AsyncCall,
       ForEachLoopAround(*interpreter.strand,
                         [](ParallelLoop& loop) { loop.OnOutsideWait(); });
       ++run_.job.num_waiting_outside;
-      interpreter.Wait(ended_);
+      interpreter.WaitOutside(ended_);
       --run_.job.num_waiting_outside;
     }
     // Taking the lock waits for the thread that woke this fiber to be done with

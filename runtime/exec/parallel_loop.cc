@@ -40,7 +40,7 @@ ParallelLoop::ParallelLoop(Interpreter& starter, Frame& frame,
       run_.window.value_or(attributes.Get(kParallelIterations, kAutoWindow));
   is_explicit_ = max_window_ != kAutoWindow;
   if (!is_explicit_) max_window_ = attributes.Get(kMaxAutoWindow, kNever);
-  if (!run_.may_overlap) max_window_ = 1;
+  if (run_.pace != Pace::kOverlapped) max_window_ = 1;
 }
 
 void ParallelLoop::OnIdleThread(int64_t busy_until) {
@@ -121,7 +121,6 @@ void ParallelLoop::BeRunner(Interpreter& interpreter, Frame& frame) {
 Cell* ParallelLoop::ClaimNext(Strand& strand) {
   strand.iteration = next_++;
   strand.num_forks = 0;
-  strand.not_before = fork_.not_before;
   if (!body_.has_effects) return nullptr;
   auto* next_turn = new Cell;
   strand.turn = std::exchange(turn_, next_turn->AsFuture());

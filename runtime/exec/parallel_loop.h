@@ -75,7 +75,6 @@ class ParallelLoop : public Task {
   // collected flow, the values themselves.
   absl::InlinedVector<Value, 4> carried_;
   Value turn_;
-  PositionPtr not_before_;          // The latest of the iterations'.
   Frame* recruit_frame_ = nullptr;  // While a recruit has not started.
 
   mutable absl::Mutex mutex_;

@@ -22,7 +22,7 @@ class Pmap final : public ParallelLoop {
  public:
   Pmap(Interpreter& starter, Frame& frame, const Detail& loop, int64_t count)
       : ParallelLoop(starter, frame, loop, count), count_(count) {
-    claims_singly_ = body_.has_effects;
+    claims_singly_ = body_.has_effects || body_.may_wait_outside;
     for (int i = 0; i < num_flows(); ++i) claims_singly_ |= !IsCollected(i);
   }
 
@@ -37,7 +37,6 @@ class Pmap final : public ParallelLoop {
     interpreter.Wait(finished_);
     if (is_aborted_) return false;
 
-    interpreter.strand->FollowOn(not_before_);
     if (body_.has_effects) interpreter.strand->turn = std::move(turn_);
     for (int i = 0; i < num_flows(); ++i) {
       Value& result = frame[loop.results[i]];
@@ -126,7 +125,6 @@ class Pmap final : public ParallelLoop {
       if (!interpreter.EndStrand(interpreter.Execute(frame), next_turn))
         return false;
     }
-    run_.KeepLatest(not_before_, strand.not_before);
     const absl::Status status = collected_.Close(chunk);
     return status.ok() || interpreter.Fail(status);
   }

@@ -6,12 +6,13 @@
 namespace mlrt::internal {
 
 Run::Run(const Executable& executable, Scheduler& scheduler, int64_t max_memory,
-         std::optional<int64_t> window)
+         std::optional<int64_t> window, Pace pace)
     : executable(executable),
       scheduler(scheduler),
       budget(MemoryBudget::Open(max_memory)),
       window(window),
       job(scheduler, budget),
+      pace(pace),
       idle_frames_(executable.functions.size()) {}
 
 Run::~Run() {
@@ -26,7 +27,7 @@ void Run::Fail(const Strand& strand, absl::Status error) {
   absl::MutexLock lock(mutex_);
   if (IsCancelledLocked(strand)) return;
   failure_ = std::move(error);
-  failed_at_ = strand.Now();
+  failed_at_ = strand.position();
   EndCancelledWaits();
 }
 
@@ -42,7 +43,9 @@ bool Run::IsCancelled(const Strand& strand) {
 }
 
 bool Run::IsCancelledLocked(const Strand& strand) {
-  if (!failure_.ok() && strand.Now() >= failed_at_) return true;
+  if (!failure_.ok() &&
+      (executable.waits_for_later_work || strand.position() >= failed_at_))
+    return true;
   // This work might have failed earlier, so no failure is known to be the
   // first.
   stop_took_effect_ |= !stop_.ok();
@@ -72,12 +75,6 @@ std::optional<Run::OutsideWaits::iterator> Run::BeginOutsideWait(
 void Run::EndOutsideWait(OutsideWaits::iterator wait) {
   absl::MutexLock lock(mutex_);
   outside_waits_.erase(wait);
-}
-
-void Run::KeepLatest(PositionPtr& latest, const PositionPtr& position) {
-  if (position == nullptr) return;
-  absl::MutexLock lock(mutex_);
-  if (latest == nullptr || *latest < *position) latest = position;
 }
 
 absl::StatusOr<Frame*> Run::AcquireFrame(const LinkedFunction& function) {

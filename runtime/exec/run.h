@@ -22,6 +22,15 @@ namespace mlrt::internal {
 
 inline constexpr int64_t kAutoWindow = 0;
 
+enum class Pace {
+  kOverlapped,
+  // Every window is 1, and no starter goes on before its child waits or ends.
+  // The run then needs no more memory than the serial run.
+  kFrugal,
+  // The serial run itself: the earliest fiber that can run does, and no other.
+  kOneAtATime,
+};
+
 // What all the strands of one run share. Thread-safe.
 class Run {
  public:
@@ -36,13 +45,15 @@ class Run {
   using OutsideWaits = std::list<std::pair<const Strand*, OutsideWait*>>;
 
   Run(const Executable& executable, Scheduler& scheduler, int64_t max_memory,
-      std::optional<int64_t> window);
+      std::optional<int64_t> window, Pace pace);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();
 
-  // Records the error of `strand`, if the serial run would meet it before any
-  // other so far. That cancels all later work, and none that is earlier.
+  // Records the error of `strand`, if it is earlier in program order than any
+  // other so far. That cancels all later work. In a program that waits for
+  // later work, that order says too little, and the first error cancels
+  // everything.
   void Fail(const Strand& strand, absl::Status error);
   // Cancels all work, for a deadline, a cancellation or the memory limit.
   void Stop(absl::Status cause);
@@ -54,14 +65,14 @@ class Run {
   }
   // Once nothing runs: why the run has no results, or OK.
   absl::Status Outcome();
+  bool was_stopped() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return stop_took_effect_;
+  }
 
   // Returns nothing if the strand is already cancelled.
   std::optional<OutsideWaits::iterator> BeginOutsideWait(const Strand& strand,
                                                          OutsideWait& wait);
   void EndOutsideWait(OutsideWaits::iterator wait);
-
-  // Moves `latest` on to `position`, if that is later.
-  void KeepLatest(PositionPtr& latest, const PositionPtr& position);
 
   absl::StatusOr<Frame*> AcquireFrame(const LinkedFunction& function);
   void ReleaseFrame(Frame* frame);
@@ -75,12 +86,8 @@ class Run {
   std::vector<Value>
       variables;  // Only a strand whose turn it is may touch one.
 
-  // Without overlap, a run needs no more memory than the serial run.
-  bool may_overlap = true;
+  const Pace pace;
   std::atomic<bool> has_overlapped = false;
-  // Set while nothing runs, once an effect had to go out of program order. From
-  // then on each effect waits until nothing else can run.
-  bool effects_run_alone = false;
 
  private:
   bool IsCancelled(const Strand& strand);
@@ -93,7 +100,7 @@ class Run {
   absl::Status stop_ ABSL_GUARDED_BY(mutex_);
   bool stop_took_effect_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
-  SerialTime failed_at_ ABSL_GUARDED_BY(mutex_);
+  Position failed_at_ ABSL_GUARDED_BY(mutex_);
   OutsideWaits outside_waits_ ABSL_GUARDED_BY(mutex_);
 
   absl::Mutex frames_mutex_;

@@ -49,7 +49,7 @@ absl::Status Site::Prepare(Frame& frame, const Detail& op) {
 
   const Function& function = *frame.function.source;
   bool tags_suffice = !context.read_varying_value();
-  recycles_operands = false;
+  needs_tidying = std::ranges::any_of(arguments.results, &Type::is_list);
   tags()[0] = 0;
   for (size_t i = 0; i < op.operands.size(); ++i) {
     const Value& operand = frame[op.operands[i]];
@@ -57,9 +57,9 @@ absl::Status Site::Prepare(Frame& frame, const Detail& op) {
     tags_suffice &=
         Value::IsExact(operand.tag()) ||
         function.type(op.instruction->operands[i]).shape.is_static();
-    recycles_operands |=
-        op.is_last_use[i] && operand.is_counted() &&
-        (!operand.is_tensor() || operand.num_bytes() > kLargestCopiedView);
+    needs_tidying |=
+        operand.is_list() || (op.is_last_use[i] && operand.is_counted() &&
+                              operand.num_bytes() > kLargestCopiedView);
   }
   if (!tags_suffice) tags()[0] = kNoTag;
   return absl::OkStatus();

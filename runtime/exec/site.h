@@ -49,7 +49,9 @@ struct Site {
   Kernel kernel;
   int32_t cost = 0;  // Rough nanoseconds.
   bool fills_results = false;
-  bool recycles_operands = false;  // Some that die here are too large to keep.
+  // Some operand that dies here is too large to keep, or the op works on a
+  // list.
+  bool needs_tidying = false;
 };
 
 // An op's operands as they are in a frame, and its results, for its rules.

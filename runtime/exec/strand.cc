@@ -43,10 +43,9 @@ Fork::Fork(Strand& parent)
     : parent(parent),
       ordinal(parent.num_forks++),
       depth(parent.depth + 1),
-      trail(SerialLoopsOf(parent)),
-      not_before(parent.not_before) {}
+      trail(SerialLoopsOf(parent)) {}
 
-SerialTime Strand::Now() const {
+Position Strand::position() const {
   // A strand's own code stands at the even numbers, between its forks.
   Position place = {2 * num_forks};
   for (const Strand* strand = this; strand->fork != nullptr;
@@ -55,14 +54,7 @@ SerialTime Strand::Now() const {
     place.push_back(2 * strand->fork->ordinal + 1);
   }
   std::reverse(place.begin(), place.end());
-  return {not_before != nullptr ? std::max(*not_before, place) : place, place};
-}
-
-void Strand::FollowOn(const PositionPtr& position) {
-  if (position != nullptr &&
-      (not_before == nullptr || *not_before < *position)) {
-    not_before = position;
-  }
+  return place;
 }
 
 std::string Strand::DescribePlace() const {
@@ -76,7 +68,8 @@ std::string Strand::DescribePlace() const {
     do {
       iteration +=
           static_cast<uint64_t>(trail[i].iteration) * trail[i].loop->step;
-    } while (++i < trail.size() && trail[i].loop->is_within_step);
+      ++i;
+    } while (i < trail.size() && trail[i].loop->is_within_step);
     absl::StrAppend(&text, text.empty() ? "" : ", ", "iteration ", iteration);
     if (!loop.name.empty()) absl::StrAppend(&text, " of '", loop.name, "'");
   }

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "runtime/exec/code.h"
@@ -21,14 +22,8 @@ namespace mlrt::internal {
 class ParallelLoop;
 struct Strand;
 
-// When the serial run gets to some point. That is the point's own place in
-// program order, unless it has waited for later work: then it comes right after
-// that work, and its own place breaks ties.
-struct SerialTime {
-  Position not_before;
-  Position place;
-  auto operator<=>(const SerialTime&) const = default;
-};
+// A place in program order. Earlier places compare less.
+using Position = std::vector<int64_t>;
 
 // The iterations that a strand is in, outermost first.
 struct TrailEntry {
@@ -45,19 +40,15 @@ struct Fork {
   const int64_t ordinal;  // Among the parent's forks.
   const int depth;
   const Trail trail;  // The parent's serial loops at that point.
-  const PositionPtr not_before;
   ParallelLoop* loop = nullptr;
   const LoopLabel* label = nullptr;
 };
 
 struct Strand {
   Strand() = default;
-  explicit Strand(const Fork& fork)
-      : fork(&fork), depth(fork.depth), not_before(fork.not_before) {}
+  explicit Strand(const Fork& fork) : fork(&fork), depth(fork.depth) {}
 
-  SerialTime Now() const;
-  // Says that the strand's work from here on depends on work at `position`.
-  void FollowOn(const PositionPtr& position);
+  Position position() const;
   // "in @FUNCTION, iteration 3 of 'outer', iteration 0 of 'inner', at
   // LOCATION".
   std::string DescribePlace() const;
@@ -67,7 +58,6 @@ struct Strand {
   int64_t num_forks = 0;
   int depth = 0;  // Of calls and forks.
   Frame* frame = nullptr;
-  PositionPtr not_before;
 
   // A future that is ready once all earlier effects have happened, or none if
   // they have. Each child with effects takes it over, and hands on a new one.
@@ -77,7 +67,6 @@ struct Strand {
   std::atomic<int> unfinished = 1;
   bool has_children = false;
   Event children_finished;
-  PositionPtr children_not_before;
 
   Value* collected = nullptr;  // In a pmap, the chunk's list for each flow.
 };

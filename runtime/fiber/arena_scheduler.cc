@@ -72,7 +72,7 @@ class ArenaScheduler final
   void Drive(Job& job, Fiber* first) override {
     Job::Schedule& schedule = job.schedule;
     Lock();
-    if (queue_.empty() && !free_seats_.empty())
+    if (schedule.caller_seat < 0 && queue_.empty() && !free_seats_.empty())
       schedule.caller_seat = TakeSeat(&job);
     if (first != nullptr) Push(*first);
     if (schedule.caller_seat < 0) Dispatch();

@@ -68,8 +68,8 @@ class Event {
   static constexpr uintptr_t kAbandoned = 2;
 
   static Waiter* AsWaiter(uintptr_t state) {
-    return reinterpret_cast<Waiter*>(
-        state);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<Waiter*>(state);
   }
 
   std::atomic<uintptr_t> state_ = kPending;

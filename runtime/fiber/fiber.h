@@ -54,6 +54,7 @@ class Fiber : private Waiter {
   // Runs `child` at once on this thread. This fiber is then its *starter*, and
   // goes on as soon as the child waits, ends or releases it.
   void RunInline(Fiber& child);
+  Fiber* starter() const { return starter_; }
   // Lets other threads take this fiber's starter, and that one's, and so on.
   // Returns whether there was one.
   bool ReleaseStarters();

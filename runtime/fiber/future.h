@@ -1,19 +1,11 @@
 #ifndef MLRT_RUNTIME_FIBER_FUTURE_H_
 #define MLRT_RUNTIME_FIBER_FUTURE_H_
 
-#include <cstdint>
-#include <memory>
-#include <vector>
-
 #include "runtime/fiber/event.h"
 #include "runtime/fiber/pooled.h"
 #include "runtime/value/value.h"
 
 namespace mlrt::internal {
-
-// A place in the serial run. Earlier places compare less.
-using Position = std::vector<int64_t>;
-using PositionPtr = std::shared_ptr<const Position>;
 
 // What a promise and its futures share.
 //
@@ -37,7 +29,6 @@ struct Cell : HeapObject, Pooled {
   Event ready;
   Value value;
   bool is_poisoned = false;  // Its promise's holder failed or was cancelled.
-  PositionPtr set_at;        // Only in programs that wait for later work.
 
  private:
   static void Release(HeapObject* object);

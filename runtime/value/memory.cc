@@ -88,6 +88,7 @@ size_t BlockSize(size_t bytes) {
 
 // noipa: a fiber may change threads between two calls, so no caller may keep
 // the address of the thread's cache.
+// NOLINTBEGIN(clang-diagnostic-unknown-attributes)
 [[gnu::noipa]] void* AllocateBlock(size_t bytes, MemoryBudget* budget) {
   const size_t size = BlockSize(bytes);
   if (budget != nullptr && !budget->TryCharge(static_cast<int64_t>(size)))
@@ -125,6 +126,8 @@ size_t BlockSize(size_t bytes) {
   }
   FreeToHeap(block);
 }
+
+// NOLINTEND(clang-diagnostic-unknown-attributes)
 
 absl::Status OutOfMemory(size_t bytes, const MemoryBudget* budget) {
   if (budget == nullptr) {

@@ -157,6 +157,18 @@ TEST(ApiTest, AShortRunGetsThroughWhileEndlessOnesFillTheRuntime) {
   stop.Cancel();
 }
 
+TEST(ApiTest, AListOfOutputsCountsTowardTheMemoryLimit) {
+  ASSERT_OK_AND_ASSIGN(const Program program, Assemble(R"(
+    func @main() -> (rows: list<f32[0]>) {
+      %empty = list_new {dtype = f32}
+      %none = expand 1.0, [1000000000000, 0]
+      %rows = list_push_rows %empty, %none
+      return %rows
+    })"));
+  EXPECT_THAT(Runtime().Run(program, {}, {.max_memory = 1 << 24}),
+              FailsWith("past the memory limit"));
+}
+
 TEST(SessionTest, VariablesChangeOnlyWhenARunSucceeds) {
   ASSERT_OK_AND_ASSIGN(const Program program, Assemble(kAccumulate));
   const Runtime runtime;

@@ -154,6 +154,44 @@ TEST(StopTest, ADeadlineEndsLoopsAndWaits) {
   }
 }
 
+TEST(StopTest, ADeadlineEndsATreeOfShortFibers) {
+  const auto program = LoadText(R"(
+    func @main(%n: i64) {
+      %deeper = less 0, %n
+      if %deeper {
+        %rest = sub %n, 1
+        %left = async @main(%rest)
+        await %left
+        %right = async @main(%rest)
+      }
+    })");
+  EXPECT_THAT(RunEverywhere(*program, {60}, {.timeout = absl::Milliseconds(2)}),
+              HasSubstr("deadline"));
+}
+
+TEST(StopTest, WorkOnALongListCountsTowardTheNextPoll) {
+  const auto program = LoadText(R"(
+    func @main() {
+      %empty = list_new {dtype = i64}
+      %long = list_resize %empty, 20000
+      while true (%i) {
+        %copy = list_set %long, 0, %i
+        %y = leave %i
+        yield true
+      }
+    })",
+                                TestOps());
+  CancelSignal signal;
+  int copies = 0;
+  on_leave = [&] {
+    ++copies;
+    signal.Cancel();
+  };
+  EXPECT_THAT(RunUnder({.threads = 1}, *program, {}, {.cancel = &signal}),
+              FailsWith("cancelled"));
+  EXPECT_LE(copies, 2);
+}
+
 TEST(StopTest, ADeadlineEndsALongKernel) {
   const auto program = LoadText(R"(
     func @main() -> (y: f32[?,?]) {

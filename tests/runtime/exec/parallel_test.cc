@@ -309,6 +309,48 @@ TEST(VariableTest, EffectsFollowTheSerialRunWhenItLeavesProgramOrder) {
   EXPECT_EQ(RunEverywhere(*program, {}), "91234");
 }
 
+TEST(VariableTest, ALaterChildGoesFirstWhileAnEarlierOneWaits) {
+  const auto program = LoadText(absl::StrCat(R"(
+    func @main(%divisor: i64) -> (digits: i64) {
+      %p, %f: future<i64> = promise
+      %waiting = async @waiter(%f)
+      %free = async @append(1)
+      set %p, %divisor
+      %spin = equal %divisor, 0
+      while %spin (%i) { yield true }
+      %digits = await %waiting
+      return %digits
+    }
+    func @waiter(%f: future<i64>) -> i64 {
+      %divisor = await %f
+      %digits = call @append(2)
+      %part = div %digits, %divisor
+      return %part
+    })",
+                                             kAppendDigit));
+  EXPECT_EQ(RunEverywhere(*program, {1}), "912");
+  EXPECT_THAT(RunEverywhere(*program, {0}), HasSubstr("division by zero"));
+}
+
+TEST(AsyncTest, TheWindowDoesNotChangeTheErrorOfALoopThatWaitsForLaterWork) {
+  const auto program = LoadText(R"(
+    func @main() {
+      %p, %f = promise
+      %done = async @map(%f)
+      %x = delay 0, 500
+      set %p
+    }
+    func @map(%f: future<none>) {
+      pmap @item(2, %f) {invariant_size = 1}
+    }
+    func @item(%counter: i64, %i: i64, %f: future<none>) {
+      %first = equal %i, 0
+      if %first { await %f }
+      %q = div %i, 0
+    })");
+  EXPECT_THAT(RunEverywhere(*program, {}), HasSubstr("iteration 0"));
+}
+
 }  // namespace
 
 }  // namespace mlrt::internal
