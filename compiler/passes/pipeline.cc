@@ -1,9 +1,12 @@
 #include "compiler/passes/pipeline.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -17,6 +20,34 @@ namespace {
 
 void Infer(PassContext& context) {
   context.status.Update(InferTypes(context.module, context.inference));
+}
+
+// `infer` can know less than it did before a rewrite, as when it has found that
+// an op must fail. This restates the shapes that variables and promises demand.
+void RestateShapes(PassContext& context) {
+  ModuleRewriter rewriter(context);
+  const auto restate = [&](Instruction& store, Builder& b) {
+    if (store.opcode != Opcode::kAssign && store.opcode != Opcode::kSet)
+      return false;
+    const Type demanded =
+        store.opcode == Opcode::kSet
+            ? b.type(store.operands[0]).Payload()
+            : context.module
+                  .variables[rewriter.symbols.VariableIndex(store.target)]
+                  .type;
+    ValueId& value = store.operands.back();
+    if (!demanded.is_tensor() || demanded.Accepts(b.type(value))) return false;
+    const std::vector<int64_t> dims(demanded.shape.begin(),
+                                    demanded.shape.end());
+    value = b.Op("ensure_shape", {value}, {{"shape", dims}});
+    b.function().values[value].type = demanded;
+    b.Append(std::move(store));
+    return true;
+  };
+  rewriter.ForEachFunction([&](Function& function) {
+    rewriter.RewriteRegion(function, function.body,
+                           ModuleRewriter::Order::kInnerFirst, restate);
+  });
 }
 
 struct Pass {
@@ -66,8 +97,10 @@ class Pipeline {
     if (Apply({"reserved-lists"})) Simplify();
     if (Apply({"distribute"}))
       Apply({"fold", "common-subexpressions", "dead-code"});
-    Apply({"cluster", "to-pmap", "dead-code", "streams", "to-async-while",
-           "outline", "common-subexpressions", "dead-code"});
+    Apply({"cluster"});
+    if (Apply({"to-pmap"})) Apply({"dead-code"});
+    if (Apply({"streams", "to-async-while", "outline"}))
+      Apply({"common-subexpressions", "dead-code"});
   }
 
  private:
@@ -89,10 +122,17 @@ class Pipeline {
   // Each of these opens the way for the others, but seldom more than twice.
   void Simplify() {
     constexpr int kMostRounds = 4;
+    constexpr std::string_view kRound[] = {
+        "infer", "fold", "common-subexpressions", "invariants", "dead-code"};
+    // It ends once all the others have had their turn since the last change.
+    // Dropping dead code opens no way.
+    size_t turns_left = std::size(kRound);
     for (int round = 0; round < kMostRounds; ++round) {
-      if (!Apply({"infer", "fold", "common-subexpressions", "invariants",
-                  "dead-code"}))
-        return;
+      for (std::string_view pass : kRound) {
+        if (Apply({pass}) && pass != "dead-code")
+          turns_left = std::size(kRound);
+        if (--turns_left == 0) return;
+      }
     }
     Apply({"infer"});
   }
@@ -120,6 +160,7 @@ absl::Status Optimize(PassContext& context, const PipelineOptions& options) {
       return NoSuchPass(name);
   }
   Pipeline(context, options).Run();
+  if (context.status.ok()) RestateShapes(context);
   MLRT_RETURN_IF_ERROR(context.status);
   Compact(context.module);
   const absl::Status verified = Verify(context.module);

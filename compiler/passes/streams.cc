@@ -60,22 +60,33 @@ class StreamFinder {
            !context_.ignore_costs;
   }
 
+  bool IsCostly(const Instruction& instruction) const {
+    return !IsGuessedFromSizesAlone(instruction) &&
+           costs_.Of(function_, instruction) >= (context_.ignore_costs
+                                                     ? kLightestStreamInTests
+                                                     : kLightestStreamNanos);
+  }
+
+  // Takes what has regions to be costly, as finding out means reading them.
+  bool HasTwoCostly(const Region& region) const {
+    return std::ranges::count_if(
+               region.instructions, [&](const Instruction& instruction) {
+                 return !instruction.regions.empty() || IsCostly(instruction);
+               }) >= 2;
+  }
+
   void Visit(Region& region) {
-    // Light code has nothing costly inside it, and is not visited.
-    const double lightest =
-        context_.ignore_costs ? kLightestStreamInTests : kLightestStreamNanos;
-    std::vector<bool> is_costly;
-    is_costly.reserve(region.instructions.size());
-    for (const Instruction& instruction : region.instructions) {
-      is_costly.push_back(costs_.Of(function_, instruction) >= lightest &&
-                          !IsGuessedFromSizesAlone(instruction));
+    if (!HasTwoCostly(region)) {
+      for (Instruction& instruction : region.instructions) {
+        for (Region& inner : instruction.regions) Visit(inner);
+      }
+      return;
     }
-    if (std::ranges::count(is_costly, true) == 0) return;
     std::vector<Item> items;
     for (Instruction& instruction : std::exchange(region.instructions, {})) {
+      const bool is_costly = IsCostly(instruction);
       ValueIds reads = Reads(function_, instruction);
-      items.push_back(
-          {std::move(instruction), std::move(reads), is_costly[items.size()]});
+      items.push_back({std::move(instruction), std::move(reads), is_costly});
     }
     absl::flat_hash_map<ValueId, int> last_reader;
     for (int i = 0; i < std::ssize(items); ++i) {

@@ -22,11 +22,11 @@ class CaptureFinder {
   explicit CaptureFinder(const Function& function) : function_(function) {}
 
   void Visit(const Region& region) {
-    seen_.insert(region.arguments.begin(), region.arguments.end());
+    for (ValueId id : region.arguments) See(id);
     for (const Instruction& instruction : region.instructions) {
       Use(instruction.operands);
       for (const Region& inner : instruction.regions) Visit(inner);
-      seen_.insert(instruction.results.begin(), instruction.results.end());
+      for (ValueId id : instruction.results) See(id);
     }
     Use(region.results);
   }
@@ -36,14 +36,29 @@ class CaptureFinder {
  private:
   void Use(const std::vector<ValueId>& ids) {
     for (ValueId id : ids) {
-      if (!function_.values[id].is_constant() && seen_.insert(id).second) {
+      if (See(id) && !function_.values[id].is_constant()) {
         captures.push_back(id);
       }
     }
   }
 
+  // Returns whether `id` is new. Bits are much faster than hashing, but worth
+  // clearing only for a region that is a fair part of its function.
+  bool See(ValueId id) {
+    if (is_seen_.empty()) {
+      if (few_seen_.size() < function_.values.size() / 512)
+        return few_seen_.insert(id).second;
+      is_seen_.resize(function_.values.size());
+      for (ValueId seen : few_seen_) is_seen_[seen] = true;
+    }
+    if (is_seen_[id]) return false;
+    is_seen_[id] = true;
+    return true;
+  }
+
   const Function& function_;
-  absl::flat_hash_set<ValueId> seen_;
+  absl::flat_hash_set<ValueId> few_seen_;
+  std::vector<bool> is_seen_;
 };
 
 }  // namespace

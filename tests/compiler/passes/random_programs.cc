@@ -261,12 +261,20 @@ class Generator {
   }
 
   void Assign() {
-    constexpr const char* kAssignments[][2] = {
-        {"count", "read @count; add ^, $I; ensure_shape ^ {shape = []}"},
-        {"state", "ensure_shape $V {shape = [3]}"},
-        {"trace", "read @trace; concat ^, $V; ensure_shape ^ {shape = [-1]}"}};
-    const auto& [variable, code] = kAssignments[dice_.Below(3)];
-    Line(StrCat("assign @", variable, "(", Emit(code), ")"));
+    // The variable, its shape and the new value.
+    constexpr const char* kAssignments[][3] = {
+        {"count", "[]", "read @count; add ^, $I"},
+        {"state", "[3]", "cast $V {to = $T}"},
+        {"trace", "[-1]", "read @trace; concat ^, $V"}};
+    const int choice = dice_.Below(3);
+    const auto& [variable, shape, code] = kAssignments[choice];
+    const std::string value = Emit(code);
+    const std::string name = NewName();
+    const std::string type =
+        choice == 0 ? "i64" : type_ + (choice == 1 ? "[3]" : "[?]");
+    Line(StrCat(name, ": ", type, " = ensure_shape ", value,
+                " {shape = ", shape, "}"));
+    Line(StrCat("assign @", variable, "(", name, ")"));
   }
 
   void Call() {

@@ -61,6 +61,23 @@ TEST(ShapeSweepsTest, AnExplicitLimitMakesThatAnError) {
   EXPECT_OK(Assemble(Relay(12), "t", {.max_shape_iterations = 20}));
 }
 
+TEST(ShapeSweepsTest, AnAssignmentStaysValidWhenLessBecomesKnown) {
+  // The element is a scalar, until the branch is found never to push it.
+  EXPECT_OK(Assemble(R"(
+    var @v: i64 = 0
+    func @main(%n: i64) {
+      %empty = list_new {dtype = i64}
+      %list = if false {
+        %one = list_push %empty, %n
+        yield %one
+      } else {
+        yield %empty
+      }
+      %element = list_get %list, 0
+      assign @v(%element)
+    })"));
+}
+
 // Reports on a counted loop that carries %h and a list. `body` makes %next and
 // the list's %item.
 LoopReport Explain(std::string_view body, std::string_view attributes = "",
