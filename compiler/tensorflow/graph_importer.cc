@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/tensorflow/boxes.h"
 #include "compiler/tensorflow/model.h"
 #include "compiler/tensorflow/node.h"
 #include "compiler/tensorflow/protos.h"
@@ -37,6 +38,7 @@ absl::StatusOr<Module> GraphImporter::Import() && {
   if (model_.outputs.empty()) return Invalid("the graph has no output");
   MLRT_ASSIGN_OR_RETURN(const Block block, Schedule(model_.graph));
   flow_.resources() = {Item::Tensor({builder_, builder_.Bool(true)})};
+  AddHeaps(*this);
   Items arguments;
   for (const Model::Input& input : model_.inputs) {
     if (input.type.ok()) {

@@ -24,12 +24,14 @@ struct Model;
 // What an import must know before it reaches the node that shows it.
 struct Discoveries {
   size_t size() const {
-    return assigned_variables.size() + gradient_arrays.size();
+    return assigned_variables.size() + gradient_arrays.size() +
+           boxed_types.size();
   }
 
   std::set<std::string> assigned_variables;
   // The path of a TensorArray, and the source of a gradient of it.
   std::set<std::pair<std::string, std::string>> gradient_arrays;
+  std::set<DType> boxed_types;
 };
 
 // Builds one function from a model's graph, a node at a time. Calls are

@@ -8,12 +8,13 @@
 
 namespace mlrt::internal::tensorflow {
 
-// What flows along an edge of a graph while it is imported. Only tensors and
-// lists exist when the program runs.
+// What flows along an edge of a graph while it is imported. Only tensors, lists
+// and boxes exist when the program runs.
 struct Item {
   enum class Kind : uint8_t {
     kTensor,
     kList,
+    kBox,        // An optional, or a list that was an element: see boxes.h.
     kVariable,   // A handle.
     kReference,  // A V1 variable, which reads as a tensor.
     kResource,   // The handle of a TensorArray or a stack.
@@ -29,9 +30,7 @@ struct Item {
     return {.kind = Kind::kRefused, .index = refusal};
   }
 
-  bool has_value() const {
-    return kind == Kind::kTensor || kind == Kind::kList;
-  }
+  bool has_value() const { return kind <= Kind::kBox; }
   bool is_refused() const { return kind == Kind::kRefused; }
   bool IsSameAs(const Item& other) const {
     return kind == other.kind && value.id() == other.value.id() &&
@@ -39,7 +38,10 @@ struct Item {
   }
   // An item of the same kind, with another value.
   Item With(Expr other) const {
-    return {.kind = kind, .value = other, .element_shape = element_shape};
+    return {.kind = kind,
+            .value = other,
+            .element_shape = element_shape,
+            .holds_boxes = holds_boxes};
   }
 
   Kind kind = Kind::kTensor;
@@ -48,6 +50,7 @@ struct Item {
   // Of a list, as TensorFlow spells it: -1 for a size or a rank that is
   // unknown.
   Expr element_shape;
+  bool holds_boxes = false;  // Of a list.
   Expr rows;  // Of a list that holds just the rows of this tensor. May be
               // absent.
 };

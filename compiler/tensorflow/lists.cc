@@ -16,6 +16,8 @@ Expr BestShape(const Node& node, const Item& list, Expr declared) {
              : list.element_shape;
 }
 
+}  // namespace
+
 Item ForEach(Expr count, const Item& list,
              absl::FunctionRef<Item(const Item&, Expr)> step) {
   Builder& builder = count.builder();
@@ -26,8 +28,6 @@ Item ForEach(Expr count, const Item& list,
       });
   return list.With({builder, results[0]});
 }
-
-}  // namespace
 
 Expr ElementShape(const Node& node, const Shape& shape) {
   return shape.has_rank() ? node.Constant(Value::OfInts(shape.dims()))

@@ -27,6 +27,9 @@ Expr GatherElements(const Node& node, const Item& list, Expr indices,
 Item ScatterElements(
     const Item& list, Expr indices, Expr rows,
     absl::FunctionRef<Item(const Item& list, Expr index, Expr row)> set);
+// A loop that replaces `list` with what `step` makes of it, `count` times.
+Item ForEach(Expr count, const Item& list,
+             absl::FunctionRef<Item(const Item& list, Expr index)> step);
 // A list as long as `like`, of what `element` gives for each index.
 Item MapElements(const Node& node, const Item& like,
                  absl::FunctionRef<Expr(Expr index)> element);

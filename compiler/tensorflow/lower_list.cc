@@ -1,5 +1,9 @@
-// TensorLists, which are values.
+// TensorLists and optionals, which are values.
 
+#include <algorithm>
+#include <optional>
+
+#include "compiler/tensorflow/boxes.h"
 #include "compiler/tensorflow/graph_importer.h"
 #include "compiler/tensorflow/lists.h"
 
@@ -7,12 +11,34 @@ namespace mlrt::internal::tensorflow {
 namespace {
 
 Item ListInput(Node& node) {
-  if (node.item(0).kind == Item::Kind::kList) return node.item(0);
-  node.Fail("input 0 is not a list");
-  return NewList(node, DType::kF32, {});
+  const bool is_stack_op = node.op().ends_with("Back");
+  if (node.item(0).kind == Item::Kind::kBox ||
+      (node.IsVariant("element_dtype") && !is_stack_op)) {
+    node.Refuse(absl::StrCat(node.op(), " on nested lists"));
+  } else if (node.item(0).kind == Item::Kind::kList) {
+    return node.item(0);
+  } else {
+    node.Fail("input 0 is not a list");
+  }
+  return NewList(node,
+                 node.IsVariant("element_dtype")
+                     ? DType::kI64
+                     : node.ElementType("element_dtype", DType::kF32),
+                 {});
+}
+
+// None for a box.
+std::optional<DType> TensorType(Node& node, std::string_view attribute) {
+  return node.IsVariant(attribute) ? std::nullopt
+                                   : std::optional(node.ElementType(attribute));
 }
 
 void LowerEmpty(Node& node) {
+  if (node.IsVariant("element_dtype")) {
+    Item list = NewList(node, DType::kI64, ElementShape(node, {2}));
+    list.holds_boxes = true;
+    return node.ReturnItems({list});
+  }
   node.ReturnItems(
       {NewList(node, node.ElementType("element_dtype"), node.input(0))});
 }
@@ -45,13 +71,42 @@ void LowerSetItem(Node& node) {
 }
 
 void LowerPushBack(Node& node) {
-  node.ReturnItems({Push(ListInput(node), node.input(1))});
+  const Expr element = node.IsVariant("element_dtype")
+                           ? BoxList(node, node.item(1)).value
+                           : node.input(1);
+  node.ReturnItems({Push(ListInput(node), element)});
 }
 
 void LowerPopBack(Node& node) {
-  Item list = ListInput(node);
-  const Expr last = Pop(node, list, node.input(1));
-  node.ReturnItems({list, Item::Tensor(last)});
+  Item list = node.item(0);
+  Item last;
+  if (list.kind == Item::Kind::kBox) {
+    last = PopFromBox(node, list, TensorType(node, "element_dtype"),
+                      node.KnownShape(node.input(1)));
+  } else if (list = ListInput(node); node.IsVariant("element_dtype")) {
+    last = {.kind = Item::Kind::kBox, .value = Pop(node, list)};
+  } else {
+    last = Item::Tensor(Pop(node, list, node.input(1)));
+  }
+  node.ReturnItems({list, last});
+}
+
+void LowerOptionalNone(Node& node) { node.ReturnItems({EmptyBox(node)}); }
+
+void LowerOptionalFromValue(Node& node) {
+  if (node.num_inputs() != 1)
+    return node.Refuse("an optional of several values");
+  const Item value = node.items()[0];
+  node.ReturnItems({BoxElement(
+      node, value.kind == Item::Kind::kTensor ? value : BoxList(node, value))});
+}
+
+void LowerOptionalGetValue(Node& node) {
+  Item box = node.item(0);
+  if (box.kind != Item::Kind::kBox)
+    return node.Fail("input 0 is not an optional");
+  node.ReturnItems({PopFromBox(node, box, TensorType(node, "output_types"),
+                               node.ShapeAttribute("output_shapes"))});
 }
 
 void LowerLength(Node& node) {
@@ -101,6 +156,8 @@ void LowerSplit(Node& node) {
 // Gradients make and add lists as they do tensors.
 void LowerZerosLike(Node& node) {
   const Item x = node.item(0);
+  if (x.kind == Item::Kind::kList && x.holds_boxes)
+    return node.Refuse("ZerosLike of nested lists");
   if (x.kind != Item::Kind::kList) return node.Return(ZerosLike(node.input(0)));
   node.ReturnItems({MapElements(
       node, x, [&](Expr i) { return ZerosLike(Get(node, x, i)); })});
@@ -120,7 +177,7 @@ void LowerAddN(Node& node) {
     return total;
   };
   if (terms.empty() || !std::ranges::all_of(terms, [](const Item& term) {
-        return term.kind == Item::Kind::kList;
+        return term.kind == Item::Kind::kList && !term.holds_boxes;
       })) {
     return node.Return(sum([&](int i) { return node.input(i); }));
   }
@@ -132,6 +189,9 @@ void LowerAddN(Node& node) {
 constexpr Lowering kLowerings[] = {
     {"AddN", LowerAddN},
     {"EmptyTensorList", LowerEmpty},
+    {"OptionalFromValue", LowerOptionalFromValue},
+    {"OptionalGetValue", LowerOptionalGetValue},
+    {"OptionalNone", LowerOptionalNone},
     {"TensorListConcatV2", LowerConcat, "", "tensor lengths"},
     {"TensorListElementShape", LowerElementShape},
     {"TensorListFromTensor", LowerFromTensor},

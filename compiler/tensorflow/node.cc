@@ -12,6 +12,13 @@ namespace {
 
 constexpr int64_t kMostOutputs = 1 << 16;
 
+constexpr int kVariantCode = 21;
+
+std::optional<int> TypeCode(const AttrValue& value) {
+  if (value.list().type_size() == 1) return value.list().type(0);
+  return value.has_type() ? std::optional(value.type()) : std::nullopt;
+}
+
 }  // namespace
 
 void Node::Lower() {
@@ -159,8 +166,8 @@ Ints Node::IntList(std::string_view name) {
 
 DType Node::ElementType(std::string_view name, std::optional<DType> fallback) {
   const AttrValue& value = Attr(name);
-  if (value.has_type()) {
-    const absl::StatusOr<DType> dtype = ToDType(value.type());
+  if (const std::optional<int> code = TypeCode(value)) {
+    const absl::StatusOr<DType> dtype = ToDType(*code);
     if (Check(dtype.status())) return *dtype;
   } else if (!fallback) {
     Fail(absl::StrCat("attribute '", name, "' is missing"));
@@ -168,9 +175,16 @@ DType Node::ElementType(std::string_view name, std::optional<DType> fallback) {
   return fallback.value_or(DType::kF32);
 }
 
+bool Node::IsVariant(std::string_view name) {
+  return TypeCode(Attr(name)) == kVariantCode;
+}
+
 Shape Node::ShapeAttribute(std::string_view name) {
-  if (!Attr(name).has_shape()) return Shape::Unranked();
-  const absl::StatusOr<Shape> shape = ToShape(Attr(name).shape());
+  const AttrValue& value = Attr(name);
+  const bool is_listed = value.list().shape_size() == 1;
+  if (!value.has_shape() && !is_listed) return Shape::Unranked();
+  const absl::StatusOr<Shape> shape =
+      ToShape(is_listed ? value.list().shape(0) : value.shape());
   return Check(shape.status()) ? *shape : Shape::Unranked();
 }
 

@@ -68,7 +68,8 @@ class Node {
   void Return(const Exprs& outputs);
   void ReturnItems(Items outputs) { outputs_ = std::move(outputs); }
 
-  // Attributes. A saved graph may leave out those that have their defaults, so
+  // Attributes. A list of one type or shape reads as its element.
+  // A saved graph may leave out those that have their defaults, so
   // `fallback` is TensorFlow's default. Without one they are required.
   int64_t Int(std::string_view name,
               std::optional<int64_t> fallback = std::nullopt);
@@ -81,6 +82,8 @@ class Node {
   Ints IntList(std::string_view name);
   DType ElementType(std::string_view name,
                     std::optional<DType> fallback = std::nullopt);
+  // Whether the type is that of lists and optionals.
+  bool IsVariant(std::string_view name);
   Shape ShapeAttribute(std::string_view name);  // By default unranked.
   std::vector<std::string> Functions(std::string_view name);
   std::string Function(std::string_view name);
