@@ -60,6 +60,18 @@ TEST(ListOpsTest, UnsetElementsCannotBeRead) {
   EXPECT_TRUE(Gives(Stacked(list), Iota({2, 2})));
 }
 
+TEST(ListOpsTest, UnsetElementsAreZerosOfAnElementShape) {
+  Value list = Consume("list_resize", ListOf({}), {Int(2)});
+  EXPECT_TRUE(
+      Gives(Apply("list_get", {list, Int(0), Ints({2})}), Ints({0, 0})));
+  EXPECT_THAT(Apply("list_stack", {list, Ints({-1})}), FailsWith("no element"));
+  list = Consume("list_set", std::move(list), {Int(1), Int(7)});
+  EXPECT_TRUE(Gives(Apply("list_stack", {list, Int(-1)}), Ints({0, 7})));
+  EXPECT_THAT(Apply("list_stack", {list, Ints({2})}), FailsWith("element 1"));
+  EXPECT_TRUE(
+      Gives(Apply("list_stack", {ListOf({}), Ints({3})}), Iota({0, 3})));
+}
+
 TEST(ListOpsTest, StackNeedsOneShape) {
   EXPECT_THAT(Stacked(ListOf({Iota({2}), Iota({3})})), FailsWith("element 1"));
   EXPECT_THAT(Stacked(ListOf({Iota({1, 1, 1, 1, 1, 1, 1, 1})})),
