@@ -22,6 +22,7 @@ Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
   const std::vector<OperandInfo> operands =
       DescribeOperands(function, instruction);
   std::vector<Type> results;
+  results.reserve(instruction.results.size());
   for (ValueId id : instruction.results) results.push_back(function.type(id));
   RuleContext rules(op, instruction.attributes, operands,
                     absl::MakeSpan(results));

@@ -184,7 +184,9 @@ bool ModuleRewriter::MayWrap(const Instruction& loop, int levels) const {
 }
 
 bool ModuleRewriter::MayCopy(const Instruction& loop) {
-  const int64_t size = CountInstructions(loop.regions[0]);
+  // Roughly the instructions that choose between the two copies.
+  constexpr int64_t kChoiceSize = 30;
+  const int64_t size = kChoiceSize + CountInstructions(loop.regions[0]);
   if (size > copy_allowance_) return false;
   copy_allowance_ -= size;
   return true;
