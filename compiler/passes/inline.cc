@@ -118,6 +118,7 @@ class Inliner {
     for (size_t i = 0; i < call.operands.size(); ++i)
       cloner.Map(callee.body.arguments[i], call.operands[i]);
     std::vector<Instruction> body;
+    body.reserve(callee.body.instructions.size());
     for (const Instruction& instruction : callee.body.instructions)
       body.push_back(cloner.Clone(instruction));
     call.target.clear();

@@ -163,7 +163,7 @@ absl::Status Optimize(PassContext& context, const PipelineOptions& options) {
   if (context.status.ok()) RestateShapes(context);
   MLRT_RETURN_IF_ERROR(context.status);
   Compact(context.module);
-  const absl::Status verified = Verify(context.module);
+  absl::Status verified = Verify(context.module);
   if (verified.ok()) return verified;
   return absl::InternalError(
       absl::StrCat("the passes made an invalid program; -O0 avoids them: ",

@@ -20,8 +20,6 @@ namespace mlrt::internal {
 namespace {
 
 constexpr int kDeepestProof = 6;
-// A test at run time keeps a copy of the loop, and of the copies inside it.
-constexpr int64_t kLargestCopiedLoop = 500;
 
 struct Reserved {
   size_t slot;  // Among the loop's operands.
@@ -33,17 +31,17 @@ class Reserver {
   Reserver(PassContext& context, Function& function)
       : context_(context), function_(function), definitions_(function) {}
 
-  bool Rewrite(Instruction& loop, Builder& b) {
+  bool Rewrite(ModuleRewriter& rewriter, Instruction& loop, Builder& b) {
     const std::optional<ValueId> count =
         TripCount(function_, definitions_, loop);
     if (!count) return false;
-    const bool may_copy =
-        CountInstructions(loop.regions[0]) <= kLargestCopiedLoop;
     std::vector<Reserved> lists;
     std::optional<ValueId> guard;
     for (const Reserved& list : FindReserved(loop)) {
       if (!IsAtMost(*count, list.size, 0)) {
-        if (!may_copy) continue;
+        // A test at run time keeps a copy of the loop.
+        if (!guard && !(rewriter.MayWrap(loop, 1) && rewriter.MayCopy(loop)))
+          continue;
         const ValueId fits =
             b.Op("less_equal",
                  {*count, b.Op("cast", {list.size}, {{"to", DType::kI64}})});
@@ -147,7 +145,7 @@ void ReservedLists(PassContext& context) {
     rewriter.RewriteRegion(function, function.body,
                            ModuleRewriter::Order::kInnerFirst,
                            [&](Instruction& loop, Builder& builder) {
-                             return reserver.Rewrite(loop, builder);
+                             return reserver.Rewrite(rewriter, loop, builder);
                            });
   });
 }

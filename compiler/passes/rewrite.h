@@ -59,9 +59,10 @@ class ModuleRewriter {
 
   void ForEachFunction(absl::FunctionRef<void(Function&)> visit);
 
-  // Rebuilds `region` and those in it. For each instruction, `rewrite` either
-  // returns false, to keep it, or adds what replaces it with the builder. With
-  // kOuterFirst, it does not see what is inside a replacement.
+  // Rebuilds `region` and those in it. For each instruction but an op,
+  // `rewrite` either returns false, to keep it, or adds what replaces it with
+  // the builder. With kOuterFirst, it does not see what is inside a
+  // replacement.
   void RewriteRegion(Function& function, Region& region, Order order,
                      absl::FunctionRef<bool(Instruction&, Builder&)> rewrite);
 

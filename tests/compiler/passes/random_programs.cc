@@ -384,13 +384,17 @@ class Generator {
       carried.push_back(Carry(loop, Pick(kinds.back()), TypeOf(kinds.back())));
     }
     const int output_form = dice_.Below(6);
-    const std::string outputs =
-        Carry(loop,
-              output_form == 0
-                  ? Emit("list_new {dtype = $T}; list_push_rows ^, %vectors")
-                  : Pick('L'),
-              TypeOf('L'));
-    const bool lists_digests = !dice_.OneIn(4);
+    const bool lists_digests = output_form == 5 || !dice_.OneIn(4);
+    const std::string outputs = Carry(
+        loop,
+        output_form == 0
+            ? Emit("list_new {dtype = $T}; list_push_rows ^, %vectors")
+        : output_form == 5
+            ? Emit(StrCat(
+                  "list_new {dtype = $T}; list_resize ^, ",
+                  takes_risks_ && dice_.OneIn(3) ? "$c" : StrCat(kMostTrips)))
+            : Pick('L'),
+        TypeOf('L'));
     const std::string digests =
         lists_digests
             ? Carry(loop, Emit("list_new {dtype = i64}"), "list<i64[*]>")
@@ -410,10 +414,10 @@ class Generator {
       });
       for (char kind : kinds) loop.yields.push_back(Pick(kind));
       loop.yields.push_back(
-          output_form == 0   ? Emit("list_set " + outputs + ", $i, $V")
-          : output_form == 1 ? Emit("list_push_rows " + outputs + ", $M")
-          : output_form == 2 ? outputs
-                             : Emit("list_push " + outputs + ", $V"));
+          output_form % 5 == 0 ? Emit("list_set " + outputs + ", $i, $V")
+          : output_form == 1   ? Emit("list_push_rows " + outputs + ", $M")
+          : output_form == 2   ? outputs
+                               : Emit("list_push " + outputs + ", $V"));
       loop.yields.push_back(Emit(StrCat(
           lists_digests ? "list_push " : "sub ",
           lists_digests ? Join({digests, digest}) : Join({digest, digests}))));
@@ -435,7 +439,12 @@ class Generator {
     for (size_t i = 0; i < kinds.size(); ++i) {
       Define(kinds[i], loop.results[first_carried + i], false);
     }
-    Define('L', loop.results.end()[-2], true);
+    std::string list = loop.results.end()[-2];
+    if (output_form == 5) {  // Drops the elements that no iteration set.
+      list = Emit(StrCat("list_size ", loop.results.back(), "; list_resize ",
+                         list, ", ^"));
+    }
+    Define('L', list, true);
     Define('I',
            lists_digests
                ? Emit("list_stack " + loop.results.back() +
