@@ -131,8 +131,9 @@ uint32_t MaskedChecksum(std::string_view bytes) {
 absl::StatusOr<SortedTable> ReadSortedTable(std::string_view bytes) {
   if (bytes.size() < kFooterSize || !bytes.ends_with(kMagic)) return Corrupt();
   std::string_view footer = bytes.substr(bytes.size() - kFooterSize);
-  uint64_t unused = 0;  // The place of the filters comes first.
-  if (!TakeNumber(footer, unused) || !TakeNumber(footer, unused))
+  uint64_t offset = 0;  // The place of the filters comes first.
+  uint64_t size = 0;
+  if (!TakeNumber(footer, offset) || !TakeNumber(footer, size))
     return Corrupt();
   uint64_t end = 0;
   MLRT_ASSIGN_OR_RETURN(const std::string index, ReadBlock(bytes, footer, end));
