@@ -36,7 +36,7 @@ class Attributes {
   template <typename T>
   T Get(std::string_view name, T fallback) const {
     const T* found = std::get_if<T>(Find(name));
-    return found != nullptr ? *found : fallback;
+    return found != nullptr ? *found : std::move(fallback);
   }
 
   bool empty() const { return entries_.empty(); }
