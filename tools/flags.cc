@@ -162,7 +162,7 @@ void AddCompileOptions(CLI::App& app, CompileOptions& options) {
         ->take_all()
         ->group(group);
   };
-  add_passes("--disable-pass",
+  add_passes("--disable",
              "Leave out a pass. Repeatable. The passes are " + names,
              options.disabled_passes);
   add_passes("--print-after",

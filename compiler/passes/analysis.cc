@@ -23,6 +23,7 @@ Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
       DescribeOperands(function, instruction);
   std::vector<Type> results;
   results.reserve(instruction.results.size());
+  results.reserve(instruction.results.size());
   for (ValueId id : instruction.results) results.push_back(function.type(id));
   RuleContext rules(op, instruction.attributes, operands,
                     absl::MakeSpan(results));

@@ -368,7 +368,7 @@ class CompileTest(ToolTest):
             "-o a.mlrt --input-shape x=a",
             "-o a.mlrt --input-shape z=1",
             "-o a.mlrt -O9",
-            "-o a.mlrt --disable-pass absent",
+            "-o a.mlrt --disable absent",
         ):
             self.tool("compile", "m.mlasm " + arguments, 2)
 
