@@ -42,6 +42,10 @@ class Folder {
     Substitute(replaced_, region.results);
   }
 
+  // Knowing more can leave a rule knowing less: an element of a list that turns
+  // out to be empty has no shape. All that follows from it must then widen.
+  bool needs_inference = false;
+
  private:
   void FoldInto(std::vector<Instruction>& old,
                 std::vector<Instruction>& folded) {
@@ -76,7 +80,11 @@ class Folder {
     if (!inferred.ok() || !inferred->shape_error.ok()) return false;
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       Type& type = function_.values[instruction.results[i]].type;
-      if (type.Accepts(inferred->types[i])) type = inferred->types[i];
+      if (type.Accepts(inferred->types[i])) {
+        type = inferred->types[i];
+      } else {
+        needs_inference = true;
+      }
     }
     return true;
   }
@@ -187,9 +195,14 @@ class Folder {
 
 void Fold(PassContext& context) {
   const SymbolTable symbols(context.module);
+  bool needs_inference = false;
   for (Function& function : context.module.functions) {
-    Folder(context, symbols, function).FoldRegion(function.body);
+    Folder folder(context, symbols, function);
+    folder.FoldRegion(function.body);
+    needs_inference |= folder.needs_inference;
   }
+  if (needs_inference)
+    context.status.Update(InferTypes(context.module, context.inference));
 }
 
 }  // namespace mlrt::internal
