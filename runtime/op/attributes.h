@@ -34,9 +34,9 @@ class Attributes {
   const Attribute* Find(std::string_view name) const;
   // The attribute if it is there and is a T, else `fallback`.
   template <typename T>
-  T Get(std::string_view name, T fallback) const {
+  T Get(std::string_view name, const T& fallback) const {
     const T* found = std::get_if<T>(Find(name));
-    return found != nullptr ? *found : std::move(fallback);
+    return found != nullptr ? *found : fallback;
   }
 
   bool empty() const { return entries_.empty(); }

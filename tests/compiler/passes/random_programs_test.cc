@@ -1,8 +1,8 @@
 // Compares optimized random programs with their plain forms. To run other
 // seeds:
 //
-//   MLRT_FIRST_SEED=1000 MLRT_NUM_SEEDS=100000 \
-//       bazel-bin/tests/compiler/passes/random_programs_test
+//   export MLRT_FIRST_SEED=1000 MLRT_NUM_SEEDS=100000
+//   bazel-bin/tests/compiler/passes/random_programs_test
 
 #include "tests/compiler/passes/random_programs.h"
 
