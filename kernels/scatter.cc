@@ -2,6 +2,7 @@
 // last of several at one index wins, and sums always round the same way.
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -45,9 +46,9 @@ void Combine(Reduction reduction, std::byte* to, const std::byte* from,
     case Reduction::kMul:
       return apply([](Wide a, Wide b) { return std::multiplies()(a, b); });
     case Reduction::kMin:
-      return apply([](T a, T b) { return b < a || b != b ? b : a; });
+      return apply([](T a, T b) { return b < a || std::isnan(b) ? b : a; });
     default:
-      return apply([](T a, T b) { return b > a || b != b ? b : a; });
+      return apply([](T a, T b) { return b > a || std::isnan(b) ? b : a; });
   }
 }
 

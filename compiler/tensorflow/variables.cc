@@ -71,6 +71,7 @@ class Tracer {
           node.op == "ReadVariableOp" || node.op == "VarIsInitializedOp")
         continue;
       std::vector<Origin> inputs;
+      inputs.reserve(node.inputs.size());
       for (Edge edge : node.inputs)
         inputs.push_back(OriginOf(graph, arguments, edge));
       const auto callee =

@@ -80,7 +80,9 @@ class MathTest : public testing::Test {
 };
 
 TEST_F(MathTest, VectorFunctionsAreWithinFourUlps) {
-  using Reference = long double (*)(long double);
+  // Judging f64 results needs more precision than f64.
+  using Wide = long double;  // NOLINT(google-runtime-float)
+  using Reference = Wide (*)(Wide);
   const std::pair<std::string_view, Reference> cases[] = {
       {"exp", expl},
       {"tanh", tanhl},
@@ -89,13 +91,15 @@ TEST_F(MathTest, VectorFunctionsAreWithinFourUlps) {
       {"floor", floorl},
       {"ceil", ceill},
       {"round", rintl},
-      {"neg", [](long double x) { return -x; }},
-      {"relu", [](long double x) { return x < 0 ? 0 : x; }},
-      {"sigmoid", [](long double x) { return 1 / (1 + expl(-x)); }}};
+      {"neg", [](Wide x) { return -x; }},
+      {"relu", [](Wide x) { return x < 0 ? 0 : x; }},
+      {"sigmoid", [](Wide x) { return 1 / (1 + expl(-x)); }}};
   Doubles points = {0,    kInf, -kInf, kNan, 2.5, -1.5,
                     88.7, 89,   709.7, 710,  1e30};
-  for (double x = 1e-9; x < 800; x *= 1.013)
+  for (int step = 0; step < 2123; ++step) {
+    const double x = 1e-9 * std::pow(1.013, step);  // Up to 800.
     points.insert(points.end(), {x, -x});
+  }
   OnEachTargetAndType([&](DType dtype) {
     const Value x = Floats(dtype, points);
     const Doubles in = AsDoubles(x);

@@ -364,7 +364,7 @@ class Generator {
       loop.yields[1] =
           Emit(StrCat(counter.step < 0 ? "sub " : "add ", name, ", ",
                       counter.Literal(std::abs(counter.step))));
-      const std::string more =
+      std::string more =
           Compare(counter, counter.tests_next ? loop.yields[1] : name, bound);
       if (counter.EndsWithin(kMostTrips) && !dice_.OneIn(6)) return more;
       return Emit(StrCat("and ", more, ", ", below(StrCat(kMostTrips))));

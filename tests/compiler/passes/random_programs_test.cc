@@ -47,6 +47,7 @@ struct Outcome {
 Outcome RunProgram(const Executable& executable, const RandomProgram& program,
                    const Schedule& schedule) {
   std::vector<Value> variables;
+  variables.reserve(executable.module.variables.size());
   for (const Variable& variable : executable.module.variables) {
     variables.push_back(variable.initial);
   }
