@@ -144,6 +144,9 @@ struct Variable {
 struct Module {
   std::vector<Function> functions;
   std::vector<Variable> variables;
+  // Identifies the model that this was compiled from, whatever the compiler
+  // made of it. Tuning files name it.
+  std::string source_id;
 };
 
 // The opcode that text and files call `name`, unless that is an op's name.

@@ -71,8 +71,9 @@ struct PackedConstant {
 // Everything about one op. The verifier, the assembler, the passes, the
 // interpreter and the op reference all read this one definition.
 //
-// An op is a pure function of its operands and attributes. Its result bits may
-// not depend on threads, addresses, or whether an operand is constant.
+// Unless it has effects, an op is a pure function of its operands and
+// attributes. Its result bits may not depend on threads, addresses, or whether
+// an operand is constant.
 struct OpDef {
   std::string_view name;
   std::string_view summary;  // A sentence or two for the op reference.
@@ -116,6 +117,12 @@ struct OpDef {
   Batching batching = Batching::kNone;
   ScalarForm scalar_form = ScalarForm::kNone;
   ListRole list_role = ListRole::kNone;
+
+  // For an op with `start`: calls reach the world outside the run, so each is
+  // made once, in serial order, when the serial run is certain to reach it.
+  bool has_effects = false;
+  // For an op that a host registers: what the functions above need of it.
+  const void* definition = nullptr;
 };
 
 }  // namespace mlrt::internal

@@ -26,7 +26,10 @@ exports_files([
     "hwy": "hwy",
     "json": "",
     "openblas": "cblas",
+    "prometheus": "prometheus-cpp-core",
     "protobuf": "protobuf-lite",
+    "simdjson": "simdjson",
+    "snappy": "snappy",
     "tbb": "tbb",
     "zip": "zip",
 }.items()]
