@@ -13,10 +13,18 @@
 #include "runtime/value/value.h"
 
 namespace mlrt {
+namespace internal {
+class CancelSignal;
+class OpRegistry;
+class Scheduler;
+}  // namespace internal
+
 inline namespace v1 {
 
 struct Program::Impl {
-  std::unique_ptr<const internal::Executable> executable;
+  std::shared_ptr<const internal::OpRegistry> ops;
+  std::shared_ptr<const internal::Executable> executable;
+  std::shared_ptr<const internal::Taps> taps;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 };
@@ -28,20 +36,25 @@ struct Access {
   }
   static Tensor Wrap(internal::Value tensor);
 
-  static absl::StatusOr<Program> MakeProgram(internal::Module module);
+  // `module` was made with `ops`.
+  static absl::StatusOr<Program> MakeProgram(
+      internal::Module module, std::shared_ptr<const internal::OpRegistry> ops);
   static const internal::Executable& ExecutableOf(const Program& program) {
     return *program.impl_->executable;
+  }
+  static const internal::Taps& TapsOf(const Program& program) {
+    return *program.impl_->taps;
   }
   // Checks the inputs, and puts them in the order of the parameters.
   static absl::Status BindInputs(const Program& program, const Values& inputs,
                                  absl::Span<internal::Value> arguments);
 
-  // `variables` may be null.
-  static absl::StatusOr<Values> Run(const Runtime& runtime,
-                                    const Program& program,
-                                    const Values& inputs,
-                                    const RunOptions& options,
-                                    std::vector<internal::Value>* variables);
+  static const std::shared_ptr<internal::Scheduler>& SchedulerOf(
+      const Runtime& runtime);
+  static internal::CancelSignal& SignalOf(const Cancellation& cancellation);
+  static OpCall MakeOpCall(const std::shared_ptr<internal::AsyncCall>& call);
+  static Iteration MakeIteration(Values outputs,
+                                 std::shared_ptr<internal::Answer> go_on);
 };
 
 }  // namespace v1

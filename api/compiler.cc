@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "api/access.h"
+#include "api/host_op_set.h"
 #include "compiler/emit/writer.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/explain.h"
@@ -17,7 +18,6 @@
 #include "compiler/tensorflow/importer.h"
 #include "compiler/text/parser.h"
 #include "compiler/text/printer.h"
-#include "kernels/builtin_ops.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/reader.h"
@@ -27,30 +27,30 @@ namespace mlrt {
 inline namespace v1 {
 namespace {
 
-using internal::BuiltinOps;
 using internal::Invalid;
 using internal::Module;
+using internal::OpRegistry;
 
 std::string Extension(const std::string& path) {
   return absl::AsciiStrToLower(
       std::filesystem::path(path).extension().string());
 }
 
-absl::StatusOr<Module> ReadCompiled(const std::string& path) {
-  MLRT_ASSIGN_OR_RETURN(Module module,
-                        internal::ReadModuleFile(path, BuiltinOps()));
+absl::StatusOr<Module> ReadCompiled(const std::string& path,
+                                    const OpRegistry& ops) {
+  MLRT_ASSIGN_OR_RETURN(Module module, internal::ReadModuleFile(path, ops));
   MLRT_RETURN_IF_ERROR(internal::WithContext(internal::Verify(module), path));
   return module;
 }
 
-absl::StatusOr<Module> Import(const std::string& path,
+absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
                               const CompileOptions& options) {
   const std::string extension = Extension(path);
   if (std::error_code error;
       extension == ".pb" || std::filesystem::is_directory(path, error)) {
     return internal::ImportTensorFlow(
         path, {options.signature, options.tags, options.feeds, options.fetches},
-        BuiltinOps());
+        ops);
   }
   if (!options.signature.empty() || !options.tags.empty() ||
       !options.feeds.empty() || !options.fetches.empty()) {
@@ -58,8 +58,8 @@ absl::StatusOr<Module> Import(const std::string& path,
         path,
         ": only a TensorFlow model has signatures, tags, feeds and fetches");
   }
-  if (extension == ".mlrt") return ReadCompiled(path);
-  if (extension == ".onnx") return internal::ImportOnnx(path, BuiltinOps());
+  if (extension == ".mlrt") return ReadCompiled(path, ops);
+  if (extension == ".onnx") return internal::ImportOnnx(path, ops);
   if (extension != ".mlasm") {
     return Invalid(path,
                    ": expected a .mlrt, .mlasm, .onnx or .pb file, or the "
@@ -67,9 +67,8 @@ absl::StatusOr<Module> Import(const std::string& path,
   }
   MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
                         internal::MapFile(path));
-  return internal::ParseModule(file.bytes,
-                               std::filesystem::path(path).filename().string(),
-                               BuiltinOps());
+  return internal::ParseModule(
+      file.bytes, std::filesystem::path(path).filename().string(), ops);
 }
 
 absl::Status NarrowInput(internal::Function& entry, const std::string& name,
@@ -118,11 +117,11 @@ absl::Status RunPasses(internal::PassContext& context,
       context, {.disabled = options.disabled_passes, .after_pass = print});
 }
 
-absl::Status Compile(Module& module, const CompileOptions& options,
-                     bool optimize) {
+absl::Status Compile(Module& module, const OpRegistry& ops,
+                     const CompileOptions& options, bool optimize) {
   if (options.max_shape_iterations.value_or(1) < 1)
     return Invalid("max_shape_iterations must be at least 1");
-  internal::PassContext context = {.module = module, .ops = BuiltinOps()};
+  internal::PassContext context = {.module = module, .ops = ops};
   context.inference.max_sweeps =
       options.max_shape_iterations.value_or(context.inference.max_sweeps);
   context.inference.widening_is_an_error =
@@ -152,11 +151,12 @@ absl::Status Compile(Module& module, const CompileOptions& options,
 }
 
 absl::StatusOr<Module> ImportAndCompile(const std::string& path,
+                                        const OpRegistry& ops,
                                         const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(Module module, Import(path, options));
+  MLRT_ASSIGN_OR_RETURN(Module module, Import(path, ops, options));
   const bool optimize = options.optimize && Extension(path) != ".mlrt";
   MLRT_RETURN_IF_ERROR(
-      internal::WithContext(Compile(module, options, optimize), path));
+      internal::WithContext(Compile(module, ops, options, optimize), path));
   return module;
 }
 
@@ -164,28 +164,39 @@ absl::StatusOr<Module> ImportAndCompile(const std::string& path,
 
 absl::StatusOr<Program> LoadModel(const std::string& path,
                                   const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(Module module, ImportAndCompile(path, options));
-  return Access::MakeProgram(std::move(module));
+  MLRT_ASSIGN_OR_RETURN(const auto ops,
+                        internal::RegistryWith(options.host_ops));
+  MLRT_ASSIGN_OR_RETURN(Module module, ImportAndCompile(path, *ops, options));
+  return Access::MakeProgram(std::move(module), ops);
 }
 
 absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
                                  const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(Module module,
-                        internal::ParseModule(text, name, BuiltinOps()));
-  MLRT_RETURN_IF_ERROR(Compile(module, options, options.optimize));
-  return Access::MakeProgram(std::move(module));
+  MLRT_ASSIGN_OR_RETURN(const auto ops,
+                        internal::RegistryWith(options.host_ops));
+  MLRT_ASSIGN_OR_RETURN(Module module, internal::ParseModule(text, name, *ops));
+  MLRT_RETURN_IF_ERROR(Compile(module, *ops, options, options.optimize));
+  return Access::MakeProgram(std::move(module), ops);
 }
 
 absl::Status CompileToFile(const std::string& model_path,
                            const std::string& output_path,
                            const CompileOptions& options) {
+  MLRT_ASSIGN_OR_RETURN(const auto ops,
+                        internal::RegistryWith(options.host_ops));
   MLRT_ASSIGN_OR_RETURN(const Module module,
-                        ImportAndCompile(model_path, options));
+                        ImportAndCompile(model_path, *ops, options));
   return internal::WriteModuleFile(module, output_path);
 }
 
-absl::StatusOr<std::string> Disassemble(const std::string& path) {
-  MLRT_ASSIGN_OR_RETURN(const Module module, ReadCompiled(path));
+absl::StatusOr<std::string> ToBytes(const Program& program) {
+  return internal::WriteModule(Access::ExecutableOf(program).module);
+}
+
+absl::StatusOr<std::string> Disassemble(const std::string& path,
+                                        const HostOps& ops) {
+  MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
+  MLRT_ASSIGN_OR_RETURN(const Module module, ReadCompiled(path, *registry));
   return internal::PrintModule(module);
 }
 

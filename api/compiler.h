@@ -54,6 +54,10 @@ struct CompileOptions {
   std::vector<std::string> feeds;
   std::vector<std::string> fetches;
 
+  // Ops that the model may use besides the built-in ones. An ONNX node of a
+  // custom domain finds the op that is named as its type.
+  HostOps host_ops;
+
   std::vector<std::string>* warnings = nullptr;
   std::vector<LoopReport>* loops = nullptr;
 
@@ -80,8 +84,12 @@ absl::Status CompileToFile(const std::string& model_path,
                            const std::string& output_path,
                            const CompileOptions& options = {});
 
+// The contents of a .mlrt file that holds `program`, for Program::FromBytes().
+absl::StatusOr<std::string> ToBytes(const Program& program);
+
 // The text of a .mlrt file. Without `optimize`, it compiles to the same bytes.
-absl::StatusOr<std::string> Disassemble(const std::string& path);
+absl::StatusOr<std::string> Disassemble(const std::string& path,
+                                        const HostOps& ops = {});
 
 std::vector<std::string> PassNames();
 

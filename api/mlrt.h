@@ -11,6 +11,7 @@
 #define MLRT_API_MLRT_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "api/host_op.h"
 #include "api/value.h"
 
 namespace mlrt {
@@ -34,6 +36,9 @@ struct Port {
   bool is_list = false;
   bool is_optional = false;
   std::string type;  // All of the above as text, such as "f32[?,16]".
+  // Whether this is an output that a loop collects, so that a run may subscribe
+  // to it.
+  bool can_stream = false;
 };
 
 // A verified program, ready to run. It is immutable and cheap to copy, and any
@@ -41,9 +46,11 @@ struct Port {
 class Program {
  public:
   // Maps a .mlrt file, which must not change while the program lives.
-  static absl::StatusOr<Program> Load(const std::string& path);
+  static absl::StatusOr<Program> Load(const std::string& path,
+                                      const HostOps& ops = {});
   // Reads the contents of a .mlrt file, and keeps a copy.
-  static absl::StatusOr<Program> FromBytes(std::string_view bytes);
+  static absl::StatusOr<Program> FromBytes(std::string_view bytes,
+                                           const HostOps& ops = {});
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
@@ -79,6 +86,39 @@ class Cancellation {
 // What a run measured of itself.
 struct RunStats {
   int64_t peak_memory = 0;  // Bytes, as the memory limit counts them.
+  // Of all loops, inner ones too. A loop that works in blocks counts each block
+  // once, and a serial loop counts only if it reaches its end.
+  int64_t iterations = 0;
+  absl::Duration queue_time;  // Spent waiting for its first thread.
+};
+
+// What one iteration of a loop added to the subscribed outputs. The next is not
+// delivered until this and all its copies are gone, so a subscriber that needs
+// time keeps it, on any thread. The run then waits without holding a thread,
+// and can still be stopped.
+class Iteration {
+ public:
+  // One row of each subscribed output that this iteration added to.
+  const Values& outputs() const;
+  // Ends the run, which gives Cancelled. No later iteration is delivered.
+  void Stop() const;
+
+ private:
+  friend struct Access;
+  struct Impl;
+  explicit Iteration(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<Impl> impl_;
+};
+
+// Results while a loop still runs. Iterations arrive in order, one at a time,
+// each once it and all earlier work have succeeded.
+struct Subscription {
+  // Names of outputs that `can_stream`. By default, all of those.
+  std::vector<std::string> outputs;
+  // Runs on a fiber of the run, so it must not block, throw, or need more than
+  // 64 KiB of stack.
+  std::function<void(Iteration)> on_iteration;
 };
 
 struct RunOptions {
@@ -93,14 +133,24 @@ struct RunOptions {
   // The window of every parallel loop, in place of the program's: 1 or more,
   // or kAutoWindow. It never changes a result.
   std::optional<int64_t> parallel_iterations;
-  RunStats* stats = nullptr;  // Filled in when the run returns.
+  RunStats* stats = nullptr;  // Filled in when the run ends.
+  std::optional<Subscription> subscription;
 };
 inline constexpr int64_t kAutoWindow = 0;
+
+// Gets the outcome of a started run, once, on one of the runtime's threads or
+// on the thread that started it. It may start other runs, but must not block or
+// throw.
+using RunCallback = std::function<void(absl::StatusOr<Values>)>;
 
 struct RuntimeOptions {
   // The most threads that work at once, callers included. By default, as many
   // as the CPU affinity and the cgroup quota allow.
   std::optional<int> threads;
+  // Runs a task later on another thread, in place of an arena of the runtime's
+  // own.
+  // api/tbb_arena.h makes one of a host's oneTBB arena.
+  std::function<void(std::function<void()>)> enqueue;
 };
 
 // The threads that runs share. Copies share them too. Thread-safe.
@@ -116,6 +166,10 @@ class Runtime {
   // ended. An output may share the memory of an input.
   absl::StatusOr<Values> Run(const Program& program, const Values& inputs,
                              const RunOptions& options = {}) const;
+  // As Run(), but returns at once. The run keeps the runtime, the program and
+  // the inputs alive until it has called `done`.
+  void Start(const Program& program, const Values& inputs,
+             const RunOptions& options, RunCallback done) const;
 
  private:
   friend struct Access;
@@ -125,7 +179,7 @@ class Runtime {
 };
 
 // One stream's state: a program, and the values that its variables keep from
-// run to run. Thread-safe; its runs take turns.
+// run to run. Thread-safe; its runs take turns, in the order of their calls.
 class Session {
  public:
   Session(Runtime runtime, Program program);
@@ -136,6 +190,8 @@ class Session {
   // As Runtime::Run(). The variables change only if the run succeeds.
   absl::StatusOr<Values> Run(const Values& inputs,
                              const RunOptions& options = {});
+  // As Runtime::Start(). The session may be destroyed before the run ends.
+  void Start(const Values& inputs, const RunOptions& options, RunCallback done);
 
   // The variables, by name, as the last successful run left them.
   Values variables() const;

@@ -8,8 +8,9 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "api/access.h"
+#include "api/host_op_set.h"
 #include "api/mlrt.h"
-#include "kernels/builtin_ops.h"
+#include "api/taps.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/reader.h"
 #include "runtime/value/list.h"
@@ -65,8 +66,9 @@ absl::StatusOr<internal::Value> ToArgument(const Value& input,
 
 }  // namespace
 
-absl::StatusOr<Program> Access::MakeProgram(internal::Module module) {
-  auto impl = std::make_shared<Program::Impl>();
+absl::StatusOr<Program> Access::MakeProgram(
+    internal::Module module, std::shared_ptr<const internal::OpRegistry> ops) {
+  auto impl = std::make_shared<Program::Impl>(std::move(ops));
   MLRT_ASSIGN_OR_RETURN(impl->executable,
                         internal::Executable::Load(std::move(module)));
   const internal::Function& entry = *impl->executable->entry().source;
@@ -75,6 +77,11 @@ absl::StatusOr<Program> Access::MakeProgram(internal::Module module) {
   }
   for (const auto& result : entry.results)
     impl->outputs.push_back(MakePort(result.name, result.type));
+  impl->taps = std::make_shared<const internal::Taps>(
+      internal::FindTaps(impl->executable->module));
+  for (const auto& [tap, outputs] : *impl->taps) {
+    for (int output : outputs) impl->outputs[output].can_stream = true;
+  }
   return Program(std::move(impl));
 }
 
@@ -114,15 +121,20 @@ absl::Status Access::BindInputs(const Program& program, const Values& inputs,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Program> Program::Load(const std::string& path) {
+absl::StatusOr<Program> Program::Load(const std::string& path,
+                                      const HostOps& ops) {
+  MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
   MLRT_ASSIGN_OR_RETURN(internal::Module module,
-                        internal::ReadModuleFile(path, internal::BuiltinOps()));
-  absl::StatusOr<Program> program = Access::MakeProgram(std::move(module));
+                        internal::ReadModuleFile(path, *registry));
+  absl::StatusOr<Program> program =
+      Access::MakeProgram(std::move(module), registry);
   if (!program.ok()) return internal::WithContext(program.status(), path);
   return program;
 }
 
-absl::StatusOr<Program> Program::FromBytes(std::string_view bytes) {
+absl::StatusOr<Program> Program::FromBytes(std::string_view bytes,
+                                           const HostOps& ops) {
+  MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
   // A tensor's bytes are aligned as the weights need.
   MLRT_ASSIGN_OR_RETURN(
       internal::Value copy,
@@ -132,8 +144,8 @@ absl::StatusOr<Program> Program::FromBytes(std::string_view bytes) {
   MLRT_ASSIGN_OR_RETURN(
       internal::Module module,
       internal::ReadModule({owner->data<char>(), bytes.size()}, owner,
-                           internal::BuiltinOps()));
-  return Access::MakeProgram(std::move(module));
+                           *registry));
+  return Access::MakeProgram(std::move(module), registry);
 }
 
 const std::vector<Port>& Program::inputs() const { return impl_->inputs; }

@@ -71,7 +71,7 @@ class Tensor {
                                      const void* data);
   // Uses `data` without a copy. It must be aligned for `dtype`, and stay as it
   // is until `owner` is released. Without an owner, that is until this tensor
-  // and the outputs of the runs that it went into are gone.
+  // and the outputs and op calls of the runs that it went into are gone.
   static absl::StatusOr<Tensor> Borrow(
       DType dtype, absl::Span<const int64_t> shape, const void* data,
       std::shared_ptr<const void> owner = nullptr);

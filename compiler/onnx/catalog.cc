@@ -30,6 +30,14 @@ std::string QualifiedOp(const NodeProto& node) {
   return node.domain() + "." + node.op_type();
 }
 
+const OpDef* FindHostOp(const OpRegistry& ops, const NodeProto& node) {
+  const OpDef* op = ops.Find(node.op_type());
+  return op != nullptr && op->definition != nullptr &&
+                 !IsDefaultDomain(node.domain())
+             ? op
+             : nullptr;
+}
+
 FunctionLibrary::FunctionLibrary(const ModelProto& model) {
   for (const FunctionProto& function : model.functions()) {
     functions_[{function.domain(), function.name(), function.overload()}] =

@@ -11,6 +11,7 @@
 
 #include "compiler/onnx/lowering.h"
 #include "compiler/onnx/onnx.pb.h"
+#include "runtime/op/op_registry.h"
 
 namespace mlrt::internal::onnx {
 
@@ -32,6 +33,9 @@ struct Opsets {
 bool IsDefaultDomain(std::string_view domain);
 // "Add" or "ai.onnx.ml.Scaler".
 std::string QualifiedOp(const NodeProto& node);
+
+// The host's op that a node of a custom domain names, or null.
+const OpDef* FindHostOp(const OpRegistry& ops, const NodeProto& node);
 
 class FunctionLibrary {
  public:

@@ -44,6 +44,7 @@ GraphImporter::GraphImporter(ModelProto& model, std::filesystem::path folder,
                              const OpRegistry& ops)
     : model_(model),
       folder_(std::move(folder)),
+      ops_(ops),
       library_(model),
       opsets_(Opsets().With(model.opset_import())),
       function_(module_.functions.emplace_back()),
@@ -197,6 +198,14 @@ void GraphImporter::ImportNode(const NodeProto& node, Scope& scope) {
                   .Lower();
   } else if (const FunctionProto* function = library_.Find(node)) {
     outputs = InlineFunction(*function, inputs, std::move(attributes));
+  } else if (const OpDef* op = FindHostOp(ops_, node)) {
+    ValueIds operands;
+    for (const Expr& input : inputs) {
+      if (input) operands.push_back(input.id());
+    }
+    for (ValueId id :
+         builder_.MultiOp(op->name, op->num_results, std::move(operands)))
+      outputs.emplace_back(builder_, id);
   } else {
     Fail(Unsupported("the op is not supported"));
   }

@@ -69,6 +69,7 @@ class GraphImporter {
 
   ModelProto& model_;
   const std::filesystem::path folder_;
+  const OpRegistry& ops_;
   const FunctionLibrary library_;
   const Opsets opsets_;
   Module module_;

@@ -51,7 +51,7 @@ absl::StatusOr<Module> ImportOnnx(const std::string& path,
                                   const OpRegistry& ops) {
   onnx::ModelProto model;
   MLRT_RETURN_IF_ERROR(ReadModel(path, model));
-  MLRT_RETURN_IF_ERROR(onnx::SurveyModel(model));
+  MLRT_RETURN_IF_ERROR(onnx::SurveyModel(model, ops));
   MLRT_ASSIGN_OR_RETURN(
       Module module,
       onnx::GraphImporter(model, std::filesystem::path(path).parent_path(), ops)

@@ -17,7 +17,8 @@ namespace {
 
 class Survey {
  public:
-  explicit Survey(const ModelProto& model) : model_(model), library_(model) {}
+  Survey(const ModelProto& model, const OpRegistry& ops)
+      : model_(model), ops_(ops), library_(model) {}
 
   absl::Status Run() {
     const Opsets opsets = Opsets().With(model_.opset_import());
@@ -57,8 +58,10 @@ class Survey {
       Note(CheckOpset(node, *lowering, opsets.Of(node)));
     } else if (const FunctionProto* function = library_.Find(node)) {
       if (called_.insert(function).second) pending_.push_back(function);
-    } else {
+    } else if (FindHostOp(ops_, node) == nullptr) {
       missing_.insert("op " + op);
+    } else if (node.attribute_size() > 0) {
+      missing_.insert("attributes on the host's op " + op);
     }
     for (const AttributeProto& attribute : node.attribute()) {
       if (attribute.has_g()) VisitGraph(attribute.g(), opsets);
@@ -85,6 +88,7 @@ class Survey {
   }
 
   const ModelProto& model_;
+  const OpRegistry& ops_;
   const FunctionLibrary library_;
   std::set<const FunctionProto*> called_;
   std::vector<const FunctionProto*> pending_;
@@ -93,8 +97,8 @@ class Survey {
 
 }  // namespace
 
-absl::Status SurveyModel(const ModelProto& model) {
-  return Survey(model).Run();
+absl::Status SurveyModel(const ModelProto& model, const OpRegistry& ops) {
+  return Survey(model, ops).Run();
 }
 
 absl::Status CheckAttribute(const Lowering& lowering, std::string_view name,

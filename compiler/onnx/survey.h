@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "compiler/onnx/lowering.h"
+#include "runtime/op/op_registry.h"
 
 namespace mlrt::internal::onnx {
 
@@ -13,7 +14,7 @@ class AttributeProto;
 class ModelProto;
 
 // Looks at the main graph, its subgraphs and the functions that they call.
-absl::Status SurveyModel(const ModelProto& model);
+absl::Status SurveyModel(const ModelProto& model, const OpRegistry& ops);
 
 // Unimplemented unless `lowering` takes `value` for the attribute `name`.
 absl::Status CheckAttribute(const Lowering& lowering, std::string_view name,

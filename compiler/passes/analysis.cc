@@ -23,7 +23,6 @@ Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
       DescribeOperands(function, instruction);
   std::vector<Type> results;
   results.reserve(instruction.results.size());
-  results.reserve(instruction.results.size());
   for (ValueId id : instruction.results) results.push_back(function.type(id));
   RuleContext rules(op, instruction.attributes, operands,
                     absl::MakeSpan(results));
@@ -63,7 +62,7 @@ std::vector<ValueId> Reads(const Function& function,
 }
 
 bool IsPure(const Instruction& instruction) {
-  if (instruction.opcode == Opcode::kOp) return true;
+  if (instruction.opcode == Opcode::kOp) return !instruction.op->has_effects;
   return !instruction.regions.empty() &&
          std::ranges::all_of(instruction.regions, [](const Region& region) {
            return std::ranges::all_of(region.instructions, IsPure);
@@ -95,7 +94,7 @@ void MarkAsHoisted(const Instruction& loop, Instruction& op) {
 }
 
 bool IsPlainOp(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kOp &&
+  return instruction.opcode == Opcode::kOp && IsPure(instruction) &&
          !absl::StrContains(instruction.location, kHoistedMark);
 }
 
@@ -154,7 +153,7 @@ void AddOnce(std::vector<std::string>& names, std::string name) {
 
 Definitions::Definitions(const Function& function) {
   Walk(function.body, [&](const Instruction& instruction) {
-    if (instruction.opcode != Opcode::kOp) return;
+    if (instruction.opcode != Opcode::kOp || !IsPure(instruction)) return;
     const Type& type = function.type(instruction.results[0]);
     if (!type.is_tensor() || !IsFloat(type.dtype)) Add(instruction);
   });

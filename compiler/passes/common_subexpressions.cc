@@ -69,7 +69,7 @@ class Merger {
       Rename(instruction.operands);
       for (Region& inner : instruction.regions) MergeRegion(inner);
       // Sharing a list would only force a copy on whoever first adds to it.
-      if (instruction.opcode != Opcode::kOp ||
+      if (instruction.opcode != Opcode::kOp || instruction.op->has_effects ||
           function_.type(instruction.results[0]).is_list())
         continue;
       const auto [first, is_new] = available_.insert(&instruction);

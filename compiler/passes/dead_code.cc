@@ -51,9 +51,10 @@ class Sweeper {
           origins_[inner.arguments[i]] = {node, i - 1};
         Index(inner, node);
       }
-      const bool only_computes = instruction.opcode == Opcode::kOp ||
-                                 instruction.opcode == Opcode::kRead ||
-                                 !instruction.regions.empty();
+      const bool only_computes = instruction.opcode == Opcode::kOp
+                                     ? !instruction.op->has_effects
+                                     : instruction.opcode == Opcode::kRead ||
+                                           !instruction.regions.empty();
       if (!only_computes) MarkNode(node);
     }
   }

@@ -90,7 +90,7 @@ class Folder {
   }
 
   bool FoldOp(Instruction& op) {
-    while (Refine(op)) {
+    while (Refine(op) && op.op->start == nullptr) {
       if (FoldConstants(op)) return true;
       const Simplification simpler =
           Simplify(context_.ops, function_, definitions_, op);

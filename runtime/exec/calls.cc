@@ -185,6 +185,14 @@ bool VariableStep(Interpreter& interpreter, Frame& frame,
   return true;
 }
 
+bool CountIterationsStep(Interpreter& interpreter, Frame& frame,
+                         const Detail& detail) {
+  const Slot counter = frame.function.serial_loops[detail.serial_loop].counter;
+  interpreter.num_iterations +=
+      static_cast<int64_t>(frame[counter].scalar_bits()) + 1;
+  return true;
+}
+
 bool FailStep(Interpreter& interpreter, Frame&, const Detail& detail) {
   return interpreter.Fail(detail.error);
 }

@@ -150,6 +150,7 @@ struct SerialLoop {
 
 class Frame;
 class Interpreter;
+class Packing;
 struct LinkedFunction;
 
 // What a code needs besides its own fields, off the hot path.
@@ -167,8 +168,8 @@ struct Detail {
 
   Step step = nullptr;
   const LinkedFunction* callee = nullptr;
-  const PackedConstant* packed = nullptr;
-  int index = 0;                           // Of a variable, or of a flow.
+  Packing* packing = nullptr;
+  int index = 0;  // Of a variable, a flow or an output.
   std::unique_ptr<const LoopLabel> label;  // Of a parallel loop.
   absl::Status error;                      // Of an op that must fail.
 };
@@ -191,7 +192,8 @@ struct LinkedFunction {
   std::vector<uint32_t> site_offsets;
   size_t frame_bytes = 0;
 
-  // Whether it, or a function that it starts, uses a variable that is assigned.
+  // Whether it takes turns: it, or a function that it starts, uses a variable
+  // that is assigned, or has a part in an effect outside the run.
   bool has_effects = false;
   bool may_wait_outside = false;  // The same for an op that completes later.
   // For a pmap's body: what each iteration does to each flow, if that is to add

@@ -1,5 +1,6 @@
 #include "runtime/exec/executable.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "runtime/base/status.h"
 #include "runtime/bytecode/verifier.h"
 #include "runtime/exec/linker.h"
+#include "runtime/exec/packings.h"
+#include "runtime/exec/steps.h"
 
 namespace mlrt::internal {
 namespace {
@@ -47,6 +50,28 @@ std::vector<bool> FindAssignedVariables(const SymbolTable& symbols) {
   return is_assigned;
 }
 
+bool HasEffectsOutside(const std::deque<LinkedFunction>& functions) {
+  for (const LinkedFunction& function : functions) {
+    for (const Detail& detail : function.details) {
+      if (detail.step == DeliverStep || (detail.step == OutsideCallStep &&
+                                         detail.instruction->op->has_effects))
+        return true;
+    }
+  }
+  return false;
+}
+
+// An effect outside the run cannot be taken back, so it must also wait for all
+// earlier work that could still fail.
+void MakeChildrenTakeTurns(std::deque<LinkedFunction>& functions) {
+  for (const LinkedFunction& function : functions) {
+    for (const Detail& detail : function.details) {
+      if (detail.step == AsyncStep || detail.step == AsyncWhileStep)
+        functions[detail.callee->index].has_effects = true;
+    }
+  }
+}
+
 void PassToCallers(bool LinkedFunction::* flag,
                    std::deque<LinkedFunction>& functions) {
   std::vector<std::vector<int>> callers(functions.size());
@@ -77,19 +102,50 @@ absl::Status MakeExternal(Value& tensor) {
   return absl::OkStatus();
 }
 
+struct Executable::Shared {
+  Module module;
+  Packings packings;
+};
+
+Executable::Executable(std::shared_ptr<Shared> shared,
+                       const LinkOptions& options)
+    : module(shared->module),
+      packings(shared->packings),
+      link_options(options),
+      shared_(std::move(shared)) {}
+
 absl::StatusOr<std::unique_ptr<const Executable>> Executable::Load(
     Module module) {
   MLRT_RETURN_IF_ERROR(Verify(module));
-  auto executable = std::make_unique<Executable>();
-  executable->module = std::move(module);
-  for (Function& function : executable->module.functions) {
-    executable->waits_for_later_work |= UsesFutureBeforePromise(function);
+  for (Function& function : module.functions) {
     for (ValueInfo& value : function.values)
       MLRT_RETURN_IF_ERROR(MakeExternal(value.constant));
   }
+  return Make(std::make_shared<Shared>(std::move(module)), {});
+}
+
+absl::StatusOr<const Executable*> Executable::Variant(
+    const LinkOptions& options) const {
+  if (options == link_options) return this;
+  absl::MutexLock lock(mutex_);
+  std::unique_ptr<const Executable>& variant = variants_[options];
+  if (variant == nullptr) {
+    MLRT_ASSIGN_OR_RETURN(variant, Make(shared_, options));
+  }
+  return variant.get();
+}
+
+absl::StatusOr<std::unique_ptr<const Executable>> Executable::Make(
+    std::shared_ptr<Shared> shared, const LinkOptions& options) {
+  std::unique_ptr<Executable> executable(
+      new Executable(std::move(shared), options));
+  executable->waits_for_later_work = std::ranges::any_of(
+      executable->module.functions, UsesFutureBeforePromise);
   const SymbolTable symbols(executable->module);
   executable->variable_is_assigned = FindAssignedVariables(symbols);
   MLRT_RETURN_IF_ERROR(Link(symbols, *executable));
+  if (HasEffectsOutside(executable->functions))
+    MakeChildrenTakeTurns(executable->functions);
   PassToCallers(&LinkedFunction::has_effects, executable->functions);
   PassToCallers(&LinkedFunction::may_wait_outside, executable->functions);
   return executable;

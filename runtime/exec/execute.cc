@@ -1,63 +1,26 @@
 #include "runtime/exec/execute.h"
 
-#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
 #include "runtime/base/status.h"
+#include "runtime/exec/answer.h"
 #include "runtime/exec/interpreter.h"
 #include "runtime/exec/run.h"
 
 namespace mlrt::internal {
 namespace {
 
-absl::Status CancelledByCaller() {
-  return absl::CancelledError("the run was cancelled");
-}
+using Outcome = absl::StatusOr<std::vector<Value>>;
 
-class Entry final : public Task {
- public:
-  Entry(Run& run, absl::Span<const Value> inputs)
-      : run_(run), inputs_(inputs) {}
-
-  void RunOn(Fiber& fiber) override {
-    Strand strand;
-    Interpreter interpreter(run_, fiber, strand);
-    const LinkedFunction& function = run_.executable.entry();
-    if (const absl::StatusOr<Frame*> acquired =
-            Frame::New(function, run_.budget);
-        acquired.ok()) {
-      Frame& frame = **acquired;
-      for (size_t i = 0; i < inputs_.size(); ++i)
-        frame[function.parameters[i]] = inputs_[i];
-      const bool ok = interpreter.Execute(frame);
-      outputs.reserve(function.results.operands.size());
-      for (size_t i = 0; ok && i < function.results.operands.size(); ++i) {
-        outputs.push_back(frame.Take(function.results, i));
-      }
-      frame.Delete(run_.budget);
-      interpreter.EndStrand(ok, nullptr);
-    } else {
-      interpreter.Fail(acquired.status());
-    }
-    is_finished = true;
-  }
-
-  std::vector<Value> outputs;
-  bool is_finished = false;
-
- private:
-  Run& run_;
-  absl::Span<const Value> inputs_;
-};
-
-// Once no fiber runs, wakes the earliest whose wait is over. If there is none,
-// the program has a deadlock, and the earliest fiber that awaits a future is
-// told so.
-void WakeEarliest(Run& run) {
+// Once no fiber runs, ends the wait of the earliest whose wait is over. If
+// there is none, the program has a deadlock, and the earliest fiber that awaits
+// a future is told so.
+Fiber* InterruptEarliest(Run& run) {
   std::pair<bool, Position> first;
   Fiber* chosen = nullptr;
   run.job.ForEachFiber([&](Fiber& fiber) {
@@ -74,97 +37,171 @@ void WakeEarliest(Run& run) {
   });
   CHECK(chosen != nullptr) << "only a wait for a future can close a cycle";
   chosen->Interrupt();
+  return chosen;
 }
 
-absl::StatusOr<std::vector<Value>> Attempt(Run& run,
-                                           absl::Span<const Value> inputs,
-                                           const ExecuteOptions& options,
-                                           int64_t deadline) {
-  if (options.variables != nullptr) {
-    run.variables = *options.variables;
-  } else {
-    for (const Variable& variable : run.executable.module.variables) {
-      run.variables.push_back(variable.initial);
+// One call of a program: one Run, or a second at a slower pace.
+class Execution final : private Task {
+ public:
+  Execution(const Executable& executable, Scheduler& scheduler,
+            absl::Span<const Value> inputs, const ExecuteOptions& options)
+      : executable_(executable),
+        scheduler_(scheduler),
+        inputs_(inputs),
+        options_(options),
+        called_at_(HasDeadline() || options.stats != nullptr ? scheduler.Now()
+                                                             : 0) {}
+
+  // The fiber to go on with, at first and whenever the job is quiet. Null once
+  // the outcome is known.
+  Fiber* Next() {
+    if (!run_) {
+      // Overlap keeps effects in program order, which is the serial run's
+      // unless the program waits for later work.
+      return Begin(is_out_of_order() && executable_.entry().has_effects
+                       ? Pace::kOneAtATime
+                       : Pace::kOverlapped);
     }
-  }
-  std::optional<CancelSignal::Subscription> subscription;
-  if (options.cancel != nullptr) subscription.emplace(*options.cancel, run);
-  if (deadline != kNever) {
-    run.job.AddTimer(deadline, [&] {
-      run.Stop(absl::DeadlineExceededError(
-          absl::StrCat("the deadline of ",
-                       absl::FormatDuration(options.timeout), " has passed")));
-    });
+    if (!entry_is_finished_) return InterruptEarliest(*run_);
+    const absl::Status status = run_->Outcome();
+    if (!SlowerRunMayDiffer(status)) return End(status);
+    return Begin(is_out_of_order() ? Pace::kOneAtATime : Pace::kFrugal);
   }
 
-  Entry entry(run, inputs);
-  MLRT_ASSIGN_OR_RETURN(Fiber * fiber, run.job.NewFiber(entry));
-  run.scheduler.Drive(run.job, fiber);
-  while (!entry.is_finished) {
-    WakeEarliest(run);
-    run.scheduler.Drive(run.job, nullptr);
+  Outcome outcome;
+
+ private:
+  bool HasDeadline() const {
+    return options_.timeout != absl::InfiniteDuration();
   }
-  if (options.peak_memory != nullptr) *options.peak_memory = run.budget->peak();
-  MLRT_RETURN_IF_ERROR(run.Outcome());
-  if (options.variables != nullptr)
-    *options.variables = std::move(run.variables);
-  return std::move(entry.outputs);
+  bool is_out_of_order() const { return executable_.waits_for_later_work; }
+
+  // Work that is in flight when memory runs out cannot give it back, and the
+  // errors of a program that waits for later work depend on the schedule. A
+  // failed run can start again as long as it has changed nothing outside.
+  bool SlowerRunMayDiffer(const absl::Status& status) {
+    if (status.ok() || run_->pace != Pace::kOverlapped ||
+        history_.has_had_effects)
+      return false;
+    return absl::IsResourceExhausted(status)
+               ? run_->has_overlapped.load()
+               : is_out_of_order() && !run_->was_stopped();
+  }
+
+  Fiber* Begin(Pace pace) {
+    tie_.reset();
+    outputs_.clear();
+    entry_is_finished_ = false;
+    Run& run = run_.emplace(executable_, scheduler_, options_, history_, pace);
+    if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, run);
+    if (HasDeadline()) {
+      run.job.AddTimer(called_at_ + TimerNanos(options_.timeout), [this] {
+        run_->Stop(absl::DeadlineExceededError(absl::StrCat(
+            "the deadline of ", absl::FormatDuration(options_.timeout),
+            " has passed")));
+      });
+    }
+    const absl::StatusOr<Fiber*> fiber = run.job.NewFiber(*this);
+    return fiber.ok() ? *fiber : End(fiber.status());
+  }
+
+  Fiber* End(const absl::Status& status) {
+    if (options_.stats != nullptr) {
+      options_.stats->peak_memory = run_->budget->peak();
+      options_.stats->iterations = run_->num_iterations;
+    }
+    if (status.ok() && options_.variables != nullptr)
+      *options_.variables = std::move(run_->variables);
+    outcome = status.ok() ? Outcome(std::move(outputs_)) : status;
+    tie_.reset();
+    outputs_.clear();
+    run_.reset();
+    return nullptr;
+  }
+
+  void RunOn(Fiber& fiber) override {
+    Strand strand;
+    Interpreter interpreter(*run_, fiber, strand);
+    if (Admit(interpreter)) RunEntry(interpreter);
+    entry_is_finished_ = true;
+  }
+
+  bool Admit(Interpreter& interpreter) {
+    if (std::exchange(is_admitted_, true)) return true;
+    const bool ok = options_.admission == nullptr ||
+                    options_.admission->Await(interpreter, [] {}).ok();
+    if (!HasDeadline() && options_.stats == nullptr) return ok;
+    const int64_t now = scheduler_.Now();
+    if (options_.stats != nullptr)
+      options_.stats->queue_nanos = now - called_at_;
+    run_->job.FireTimers(now);  // A run that expired in the queue does no work.
+    return ok;
+  }
+
+  void RunEntry(Interpreter& interpreter) {
+    Run& run = *run_;
+    if (options_.variables != nullptr) {
+      run.variables = *options_.variables;
+    } else {
+      for (const Variable& variable : executable_.module.variables)
+        run.variables.push_back(variable.initial);
+    }
+    const LinkedFunction& function = executable_.entry();
+    const absl::StatusOr<Frame*> acquired = Frame::New(function, run.budget);
+    if (!acquired.ok()) {
+      interpreter.Fail(acquired.status());
+      return;
+    }
+    Frame& frame = **acquired;
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      frame[function.parameters[i]] = inputs_[i];
+    const bool ok = interpreter.Execute(frame);
+    outputs_.reserve(function.results.operands.size());
+    for (size_t i = 0; ok && i < function.results.operands.size(); ++i)
+      outputs_.push_back(frame.Take(function.results, i));
+    frame.Delete(run.budget);
+    interpreter.EndStrand(ok, nullptr);
+  }
+
+  const Executable& executable_;
+  Scheduler& scheduler_;
+  const absl::Span<const Value> inputs_;
+  const ExecuteOptions options_;
+  const int64_t called_at_;
+  Run::History history_;
+  bool is_admitted_ = false;
+
+  std::optional<Run> run_;
+  std::optional<CancelSignal::Tie> tie_;
+  std::vector<Value> outputs_;
+  bool entry_is_finished_ = false;
+};
+
+void Continue(Scheduler& scheduler, std::unique_ptr<Execution> execution,
+              absl::AnyInvocable<void(Outcome)> done) {
+  Fiber* const fiber = execution->Next();
+  if (fiber == nullptr) return done(std::move(execution->outcome));
+  scheduler.Launch(*fiber, [&scheduler, execution = std::move(execution),
+                            done = std::move(done)]() mutable {
+    Continue(scheduler, std::move(execution), std::move(done));
+  });
 }
 
 }  // namespace
 
-void CancelSignal::Cancel() {
-  absl::MutexLock lock(mutex_);
-  cancelled_ = true;
-  for (Run* run : runs_) run->Stop(CancelledByCaller());
+Outcome Execute(const Executable& executable, Scheduler& scheduler,
+                absl::Span<const Value> inputs, const ExecuteOptions& options) {
+  Execution execution(executable, scheduler, inputs, options);
+  while (Fiber* fiber = execution.Next()) scheduler.Drive(*fiber);
+  return std::move(execution.outcome);
 }
 
-bool CancelSignal::cancelled() const {
-  absl::MutexLock lock(mutex_);
-  return cancelled_;
-}
-
-CancelSignal::Subscription::Subscription(CancelSignal& signal, Run& run)
-    : signal_(signal) {
-  absl::MutexLock lock(signal_.mutex_);
-  entry_ = signal_.runs_.insert(signal_.runs_.end(), &run);
-  if (signal_.cancelled_) run.Stop(CancelledByCaller());
-}
-
-CancelSignal::Subscription::~Subscription() {
-  absl::MutexLock lock(signal_.mutex_);
-  signal_.runs_.erase(entry_);
-}
-
-absl::StatusOr<std::vector<Value>> Execute(const Executable& executable,
-                                           Scheduler& scheduler,
-                                           absl::Span<const Value> inputs,
-                                           const ExecuteOptions& options) {
-  constexpr absl::Duration kLongestTimeout = absl::Hours(24 * 365 * 100);
-  const int64_t deadline =
-      options.timeout > kLongestTimeout
-          ? kNever
-          : scheduler.Now() + absl::ToInt64Nanoseconds(std::max(
-                                  options.timeout, absl::ZeroDuration()));
-  // A failed run has changed nothing, so it can start again at a slower pace.
-  // Overlap keeps effects and errors in program order, which is the serial
-  // run's unless the program waits for later work. And work that is in flight
-  // when memory runs out cannot give it back.
-  const bool is_out_of_order = executable.waits_for_later_work;
-  if (!is_out_of_order || !executable.entry().has_effects) {
-    Run run(executable, scheduler, options.max_memory, options.window,
-            Pace::kOverlapped);
-    absl::StatusOr<std::vector<Value>> outputs =
-        Attempt(run, inputs, options, deadline);
-    const bool may_differ =
-        absl::IsResourceExhausted(outputs.status())
-            ? run.has_overlapped.load()
-            : is_out_of_order && !outputs.ok() && !run.was_stopped();
-    if (!may_differ) return outputs;
-  }
-  Run run(executable, scheduler, options.max_memory, options.window,
-          is_out_of_order ? Pace::kOneAtATime : Pace::kFrugal);
-  return Attempt(run, inputs, options, deadline);
+void Start(const Executable& executable, Scheduler& scheduler,
+           absl::Span<const Value> inputs, const ExecuteOptions& options,
+           absl::AnyInvocable<void(Outcome)> done) {
+  Continue(scheduler,
+           std::make_unique<Execution>(executable, scheduler, inputs, options),
+           std::move(done));
 }
 
 }  // namespace mlrt::internal

@@ -23,6 +23,12 @@ Interpreter::Interpreter(Run& run, Fiber& fiber, Strand& strand)
   }
 }
 
+Interpreter::~Interpreter() {
+  HandBackFuel();
+  if (num_iterations != 0)
+    run.num_iterations.fetch_add(num_iterations, std::memory_order_relaxed);
+}
+
 Interpreter* Interpreter::starter() const {
   return fiber.starter() == nullptr
              ? nullptr
@@ -75,6 +81,11 @@ bool Interpreter::Fail(const absl::Status& error) {
   return false;
 }
 
+void Interpreter::ReleaseStarters() {
+  if (run.pace == Pace::kOverlapped && fiber.ReleaseStarters())
+    run.has_overlapped.store(true, std::memory_order_relaxed);
+}
+
 bool Interpreter::Poll(int32_t upcoming) {
   Scheduler& scheduler = run.scheduler;
   fuel_ = scheduler.PollInterval();
@@ -82,17 +93,14 @@ bool Interpreter::Poll(int32_t upcoming) {
   run.job.FireTimers(now);
   if (run.ShouldAbort(*strand)) return false;
   if (run.pace == Pace::kOverlapped && scheduler.HasIdleThread()) {
-    if (fiber.ReleaseStarters())
-      run.has_overlapped.store(true, std::memory_order_relaxed);
+    ReleaseStarters();
     ForEachLoopAround(*strand, [&](ParallelLoop& loop) {
       loop.OnIdleThread(now + upcoming);
     });
   }
   running_since_ = std::min(running_since_, now);
   if (scheduler.ShouldYield(now - running_since_)) {
-    if (run.pace == Pace::kOverlapped && fiber.ReleaseStarters()) {
-      run.has_overlapped.store(true, std::memory_order_relaxed);
-    }
+    ReleaseStarters();
     fiber.Yield();
     running_since_ = kNever;
     return !run.ShouldAbort(*strand);

@@ -24,7 +24,7 @@ inline constexpr int kMaxCallDepth = 200;
 class Interpreter final : public KernelHost {
  public:
   Interpreter(Run& run, Fiber& fiber, Strand& strand);
-  ~Interpreter() { HandBackFuel(); }
+  ~Interpreter();
 
   // Runs the function of `frame`, whose parameters are set, in the current
   // strand. If it aborts, its promises are poisoned.
@@ -70,7 +70,8 @@ class Interpreter final : public KernelHost {
   // While the fiber waits for another: for what, and whether that is a future.
   const Event* awaited = nullptr;
   bool awaits_future = false;
-  int32_t op_cost = 0;  // Estimated for the kernel that is running.
+  int64_t num_iterations = 0;  // Of serial loops; the run gets them at the end.
+  int32_t op_cost = 0;         // Estimated for the kernel that is running.
 
  private:
   bool Dispatch(Frame& frame);
@@ -78,6 +79,7 @@ class Interpreter final : public KernelHost {
   // idle thread, or another fiber's wait. `upcoming` is the cost of the op that
   // is about to run.
   bool Poll(int32_t upcoming);
+  void ReleaseStarters();
   bool WaitFor(Cell& cell);
   bool Read(Value& future, Value& value) {
     Cell& cell = *Cell::Of(future);

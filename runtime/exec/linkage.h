@@ -2,11 +2,8 @@
 #define MLRT_RUNTIME_EXEC_LINKAGE_H_
 
 #include <map>
-#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/status/statusor.h"
 #include "runtime/bytecode/module.h"
 #include "runtime/exec/executable.h"
 
@@ -28,25 +25,13 @@ class Linkage {
 
   // The function's code is made later, if this is the first request.
   const LinkedFunction* Request(const Role& role);
-  // Null unless the op packs an operand and that is a constant.
-  absl::StatusOr<const PackedConstant*> Pack(const Function& function,
-                                             const Instruction& instruction);
 
   const SymbolTable& symbols;
   Executable& executable;
   std::vector<Role> roles;  // One for each of the executable's functions.
 
  private:
-  struct Packing {
-    const Attributes* attributes;
-    const Value* constant;
-    const PackedConstant* packed;
-  };
-
   std::map<Role, int> indices_;
-  absl::flat_hash_map<std::pair<const OpDef*, const void*>,
-                      std::vector<Packing>>
-      packings_;
 };
 
 }  // namespace mlrt::internal

@@ -17,6 +17,7 @@
 #include "runtime/exec/linkage.h"
 #include "runtime/exec/liveness.h"
 #include "runtime/exec/loop_scalars.h"
+#include "runtime/exec/packings.h"
 #include "runtime/exec/scalar_codes.h"
 #include "runtime/exec/site.h"
 #include "runtime/exec/steps.h"
@@ -51,6 +52,7 @@ class FunctionLinker {
     const std::vector<ValueId> owned(body.arguments.begin(), first_invariant);
     const Liveness liveness(function_, body, owned);
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, owned));
+    EmitDelivery();
     DescribeUses(body.results, liveness, End(body), linked_.results);
     Emit({Operation::kReturn});
     return LayOutFrame();
@@ -139,6 +141,26 @@ class FunctionLinker {
     detail.step = step;
     Emit({.operation = Operation::kStep, .detail = LastDetail()});
     return detail;
+  }
+
+  // A step that stands for no instruction of its own, and takes no operand.
+  void EmitExtraStep(const Instruction& at, Detail::Step step) {
+    linked_.details.push_back(
+        {.instruction = &at, .serial_loop = serial_loop_, .step = step});
+    Emit({.operation = Operation::kStep, .detail = LastDetail()});
+  }
+
+  void EmitTaps(const Place& place) {
+    const Taps* taps = linkage_.executable.link_options.taps;
+    if (taps == nullptr || !taps->contains(&place.instruction)) return;
+    for (int output : taps->at(&place.instruction))
+      EmitStep(place, TapStep).index = output;
+    undelivered_tap_ = &place.instruction;
+    linked_.has_effects = true;
+  }
+  void EmitDelivery() {
+    if (undelivered_tap_ != nullptr)
+      EmitExtraStep(*std::exchange(undelivered_tap_, nullptr), DeliverStep);
   }
 
   // The slot of a condition, an index or a count, as a scalar.
@@ -241,6 +263,7 @@ class FunctionLinker {
     MLRT_ASSIGN_OR_RETURN(
         const ResultTypes types,
         InferResultTypes(linkage_.symbols, function_, instruction));
+    EmitTaps(place);
     if (!types.shape_error.ok()) {
       EmitStep(place, FailStep).error = types.shape_error;
     } else if (const auto flow = collected_flow_of_.find(&instruction);
@@ -249,10 +272,11 @@ class FunctionLinker {
     } else if (instruction.op->start != nullptr) {
       EmitStep(place, OutsideCallStep);
       linked_.may_wait_outside = true;
+      linked_.has_effects |= instruction.op->has_effects;
     } else {
       Detail& detail = AddDetail(place);
-      MLRT_ASSIGN_OR_RETURN(detail.packed,
-                            linkage_.Pack(function_, instruction));
+      MLRT_ASSIGN_OR_RETURN(detail.packing, linkage_.executable.packings.For(
+                                                function_, instruction));
       Code code = {.operation = Operation::kOp, .detail = LastDetail()};
       const size_t num_operands = detail.operands.size();
       if (detail.results.size() == 1 &&
@@ -410,12 +434,16 @@ class FunctionLinker {
         std::exchange(serial_loop_, std::ssize(linked_.serial_loops) - 1);
     const Liveness liveness(function_, body, body.arguments);
     const int top = Here();
+    const bool has_earlier_tap = undelivered_tap_ != nullptr;
     const LoopScalars scalars = LoopScalars::Plan(function_, body, liveness);
     for (const auto& [next, carried] : scalars.in_place)
       slots_[next] = SlotOf(carried);
     left_out_.insert(scalars.left_out.begin(), scalars.left_out.end());
     const std::optional<ScalarCode>& test = scalars.back_edge;
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
+    const bool is_within_step =
+        linked_.serial_loops[serial_loop_].label.is_within_step;
+    if (!is_within_step && !has_earlier_tap) EmitDelivery();
     Code repeat = test ? Code{.operation = test->operation,
                               .a = SlotOf(test->a),
                               .b = SlotOf(test->b)}
@@ -430,6 +458,7 @@ class FunctionLinker {
     repeat.dst = counter;
     repeat.c = top - Here();
     Emit(repeat);
+    if (!is_within_step) EmitExtraStep(loop, CountIterationsStep);
     serial_loop_ = outer_loop;
 
     JumpHereFrom(skip);
@@ -494,6 +523,7 @@ class FunctionLinker {
   std::vector<Slot> slots_;  // By ValueId.
   std::vector<int> ops_;     // The codes that need a Site.
   int serial_loop_ = -1;
+  const Instruction* undelivered_tap_ = nullptr;
   Slot chained_ = kNoSlot;  // What a chained code would read, if it came next.
   absl::flat_hash_set<const Instruction*>
       left_out_;  // Another code does their work.

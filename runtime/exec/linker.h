@@ -7,8 +7,8 @@
 
 namespace mlrt::internal {
 
-// Makes the code of the entry function and of all that it reaches, and packs
-// their constants. `symbols` is of the executable's module, which is verified.
+// Makes the code of the entry function and of all that it reaches.
+// `symbols` is of the executable's module, which is verified.
 absl::Status Link(const SymbolTable& symbols, Executable& executable);
 
 }  // namespace mlrt::internal

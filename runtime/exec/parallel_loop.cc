@@ -36,11 +36,15 @@ ParallelLoop::ParallelLoop(Interpreter& starter, Frame& frame,
   if (body_.has_effects) turn_ = std::move(starter.strand->turn);
 
   const Attributes& attributes = loop.instruction->attributes;
-  max_window_ =
-      run_.window.value_or(attributes.Get(kParallelIterations, kAutoWindow));
+  max_window_ = run_.options.window.value_or(
+      attributes.Get(kParallelIterations, kAutoWindow));
   is_explicit_ = max_window_ != kAutoWindow;
   if (!is_explicit_) max_window_ = attributes.Get(kMaxAutoWindow, kNever);
   if (run_.pace != Pace::kOverlapped) max_window_ = 1;
+}
+
+ParallelLoop::~ParallelLoop() {
+  run_.num_iterations.fetch_add(next_, std::memory_order_relaxed);
 }
 
 void ParallelLoop::OnIdleThread(int64_t busy_until) {

@@ -33,7 +33,7 @@ class ParallelLoop : public Task {
   // Takes the operands of `loop` from `frame`.
   ParallelLoop(Interpreter& starter, Frame& frame, const Detail& loop,
                int64_t limit);
-  ~ParallelLoop() = default;
+  ~ParallelLoop();
 
   // Claims and runs iterations until Leave(). It may not touch the loop after
   // that, unless it was the last to leave.

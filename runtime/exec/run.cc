@@ -3,14 +3,17 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/exec/answer.h"
+
 namespace mlrt::internal {
 
-Run::Run(const Executable& executable, Scheduler& scheduler, int64_t max_memory,
-         std::optional<int64_t> window, Pace pace)
+Run::Run(const Executable& executable, Scheduler& scheduler,
+         const ExecuteOptions& options, History& history, Pace pace)
     : executable(executable),
       scheduler(scheduler),
-      budget(MemoryBudget::Open(max_memory)),
-      window(window),
+      options(options),
+      history(history),
+      budget(MemoryBudget::Open(options.max_memory)),
       job(scheduler, budget),
       pace(pace),
       idle_frames_(executable.functions.size()) {}
@@ -60,13 +63,13 @@ void Run::EndCancelledWaits() {
 }
 
 absl::Status Run::Outcome() {
-  if (!is_troubled()) return absl::OkStatus();
+  if (!is_troubled_.load(std::memory_order_acquire)) return absl::OkStatus();
   absl::MutexLock lock(mutex_);
   return stop_took_effect_ ? stop_ : failure_;
 }
 
 std::optional<Run::OutsideWaits::iterator> Run::BeginOutsideWait(
-    const Strand& strand, OutsideWait& wait) {
+    const Strand& strand, Answer& wait) {
   absl::MutexLock lock(mutex_);
   if (IsCancelledLocked(strand)) return std::nullopt;
   return outside_waits_.emplace(outside_waits_.end(), &strand, &wait);

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "runtime/exec/executable.h"
+#include "runtime/exec/execute_options.h"
 #include "runtime/exec/frame.h"
 #include "runtime/exec/strand.h"
 #include "runtime/exec/tile_sharing.h"
@@ -20,7 +21,7 @@
 
 namespace mlrt::internal {
 
-inline constexpr int64_t kAutoWindow = 0;
+class Answer;
 
 enum class Pace {
   kOverlapped,
@@ -34,18 +35,18 @@ enum class Pace {
 // What all the strands of one run share. Thread-safe.
 class Run {
  public:
-  // A wait for something outside the run, which a failure or a stop must end.
-  class OutsideWait {
-   public:
-    virtual void GiveUp() = 0;
+  // Waits for something outside the run, which a failure or a stop must end.
+  using OutsideWaits = std::list<std::pair<const Strand*, Answer*>>;
 
-   protected:
-    ~OutsideWait() = default;
+  // What the world outside has seen, of this run and of one that it repeats.
+  // Only a strand whose turn it is may touch it.
+  struct History {
+    bool has_had_effects = false;
+    int64_t num_rows_delivered = 0;
   };
-  using OutsideWaits = std::list<std::pair<const Strand*, OutsideWait*>>;
 
-  Run(const Executable& executable, Scheduler& scheduler, int64_t max_memory,
-      std::optional<int64_t> window, Pace pace);
+  Run(const Executable& executable, Scheduler& scheduler,
+      const ExecuteOptions& options, History& history, Pace pace);
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();
@@ -60,9 +61,6 @@ class Run {
   bool ShouldAbort(const Strand& strand) {
     return is_troubled_.load(std::memory_order_acquire) && IsCancelled(strand);
   }
-  bool is_troubled() const {
-    return is_troubled_.load(std::memory_order_acquire);
-  }
   // Once nothing runs: why the run has no results, or OK.
   absl::Status Outcome();
   bool was_stopped() ABSL_NO_THREAD_SAFETY_ANALYSIS {
@@ -71,7 +69,7 @@ class Run {
 
   // Returns nothing if the strand is already cancelled.
   std::optional<OutsideWaits::iterator> BeginOutsideWait(const Strand& strand,
-                                                         OutsideWait& wait);
+                                                         Answer& wait);
   void EndOutsideWait(OutsideWaits::iterator wait);
 
   absl::StatusOr<Frame*> AcquireFrame(const LinkedFunction& function);
@@ -79,15 +77,18 @@ class Run {
 
   const Executable& executable;
   Scheduler& scheduler;
+  const ExecuteOptions& options;
+  History& history;
   MemoryBudget* const budget;
-  const std::optional<int64_t> window;  // In place of each loop's own.
   Job job;
   TileSharing tile_sharing;
-  std::vector<Value>
-      variables;  // Only a strand whose turn it is may touch one.
+  // Only a strand whose turn it is may touch these two.
+  std::vector<Value> variables;
+  int64_t num_rows_reached = 0;
 
   const Pace pace;
   std::atomic<bool> has_overlapped = false;
+  std::atomic<int64_t> num_iterations = 0;  // Of the loops that have ended.
 
  private:
   bool IsCancelled(const Strand& strand);

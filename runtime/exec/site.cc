@@ -6,6 +6,7 @@
 
 #include "runtime/base/status.h"
 #include "runtime/exec/frame.h"
+#include "runtime/exec/packings.h"
 
 namespace mlrt::internal {
 
@@ -30,7 +31,11 @@ RuleContext RuleArguments::context() {
 absl::Status Site::Prepare(Frame& frame, const Detail& op) {
   tags()[0] = kNoTag;
   RuleArguments arguments(frame, op);
-  PrepareContext context(arguments.context(), op.packed, kernel);
+  const PackedConstant* packed = nullptr;
+  if (op.packing != nullptr) {
+    MLRT_ASSIGN_OR_RETURN(packed, op.packing->Get());
+  }
+  PrepareContext context(arguments.context(), packed, kernel);
   MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
   MLRT_RETURN_IF_ERROR(context.op().prepare(context));
   cost = static_cast<int32_t>(std::min(EstimateCost(context), 1e9));

@@ -15,12 +15,17 @@ bool PromiseStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 bool ForwardStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 bool VariableStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 bool FailStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
+bool CountIterationsStep(Interpreter& interpreter, Frame& frame,
+                         const Detail& detail);
 // async_while.cc
 bool AsyncWhileStep(Interpreter& interpreter, Frame& frame,
                     const Detail& detail);
 // pmap.cc
 bool PmapStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 bool CollectStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
+// subscriber.cc
+bool TapStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
+bool DeliverStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 // outside_call.cc
 bool OutsideCallStep(Interpreter& interpreter, Frame& frame,
                      const Detail& detail);

@@ -69,6 +69,8 @@ struct Strand {
   Event children_finished;
 
   Value* collected = nullptr;  // In a pmap, the chunk's list for each flow.
+  // For each output, a list of the rows that await the end of the iteration.
+  std::vector<Value> undelivered;
 };
 
 }  // namespace mlrt::internal

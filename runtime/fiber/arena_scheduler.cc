@@ -7,14 +7,18 @@
 //   which would starve a short run behind endless ones.
 // - A seated thread with nothing to do spins briefly on its seat's mailbox, as
 //   waking it would cost more than the gaps between a loop's hand-overs.
+// - A launched job has no caller. oneTBB keeps one core for one, so a thread of
+//   ours *stands in* as a worker. Another sleeps until such a job's next timer.
 
 #include "runtime/fiber/arena_scheduler.h"
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -22,6 +26,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "boost/intrusive/list.hpp"
+#include "runtime/fiber/alarm.h"
 #include "tbb/task_arena.h"
 
 namespace mlrt::internal {
@@ -47,8 +52,9 @@ class ArenaScheduler final
     : public Scheduler,
       public std::enable_shared_from_this<ArenaScheduler> {
  public:
-  explicit ArenaScheduler(int threads)
+  ArenaScheduler(int threads, Enqueue enqueue)
       : seats_(threads),
+        enqueue_(std::move(enqueue)),
         arena_(threads, /*reserved_slots=*/1),
         spare_threads_(threads) {
     for (int seat = threads - 1; seat >= 0; --seat) free_seats_.push_back(seat);
@@ -56,11 +62,7 @@ class ArenaScheduler final
   }
 
   int threads() const override { return static_cast<int>(seats_.size()); }
-  int64_t Now() override {
-    return std::chrono::nanoseconds(
-               std::chrono::steady_clock::now().time_since_epoch())
-        .count();
-  }
+  int64_t Now() override { return SteadyNow(); }
   int32_t PollInterval() override { return kPollNanos; }
   bool HasIdleThread() override {
     return spare_threads_.load(std::memory_order_relaxed) > 0;
@@ -69,12 +71,13 @@ class ArenaScheduler final
     return nanos >= kSliceNanos && HasReadyFibers();
   }
 
-  void Drive(Job& job, Fiber* first) override {
+  void Drive(Fiber& first) override {
+    Job& job = first.job();
     Job::Schedule& schedule = job.schedule;
     Lock();
     if (schedule.caller_seat < 0 && queue_.empty() && !free_seats_.empty())
       schedule.caller_seat = TakeSeat(&job);
-    if (first != nullptr) Push(*first);
+    Push(first);
     if (schedule.caller_seat < 0) Dispatch();
     int64_t seat_wanted_since = kNever;
     bool yielded = false;
@@ -113,6 +116,21 @@ class ArenaScheduler final
     Unlock();
   }
 
+  void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) override {
+    Job& job = first.job();
+    Lock();
+    if (!timekeeper_) {
+      timekeeper_.emplace(WhileAlive(&ArenaScheduler::FireAlarms));
+      if (!enqueue_) stand_in_.emplace(WhileAlive(&ArenaScheduler::StandIn));
+      stand_in_is_idle_ = stand_in_.has_value();
+    }
+    job.schedule.on_quiet = std::move(on_quiet);
+    SetAlarm(job, job.next_timer());
+    Push(first);
+    Dispatch();
+    Unlock();
+  }
+
   void MakeReady(Fiber& fiber) override {
     Lock();
     Push(fiber);
@@ -122,7 +140,7 @@ class ArenaScheduler final
 
   void OnEarlierTimer(Job& job) override {
     Lock();
-    WakeCaller(job);
+    job.schedule.on_quiet ? SetAlarm(job, job.next_timer()) : WakeCaller(job);
     Unlock();
   }
 
@@ -177,13 +195,20 @@ class ArenaScheduler final
   void Unlock() {
     Publish();
     const int workers = std::exchange(workers_to_start_, 0);
+    const bool wakes_stand_in = std::exchange(stand_in_is_due_, false);
     mutex_.unlock();
+    if (wakes_stand_in) stand_in_->RingBy(0);
     for (int i = 0; i < workers; ++i) {
-      arena_.enqueue([weak = weak_from_this()] {
-        if (const std::shared_ptr<ArenaScheduler> self = weak.lock())
-          self->Work();
-      });
+      std::function<void()> task = WhileAlive(&ArenaScheduler::Work);
+      enqueue_ ? enqueue_(std::move(task)) : arena_.enqueue(std::move(task));
     }
+  }
+  // A task for another thread, which may come to it after the runtime is gone.
+  std::function<void()> WhileAlive(void (ArenaScheduler::*method)()) {
+    return [weak = weak_from_this(), method] {
+      if (const std::shared_ptr<ArenaScheduler> self = weak.lock())
+        (*self.*method)();
+    };
   }
   void Publish() {
     const auto update = [](std::atomic<int>& published, int value) {
@@ -202,18 +227,65 @@ class ArenaScheduler final
 
   void Work() {
     Lock();
-    --workers_on_their_way_;
-    if (!free_seats_.empty()) {
-      const int seat = TakeSeat(nullptr);
-      while (!queue_.empty() || Spin(seat, kNever) || !queue_.empty()) {
-        if (!queue_.empty()) RunNextFiberOf(queue_.front());
-      }
-      LeaveSeat(seat);
+    ServeJobs();
+    Unlock();
+  }
+
+  void StandIn() {
+    Lock();
+    ServeJobs();
+    stand_in_is_idle_ = true;
+    Unlock();
+  }
+
+  void FireAlarms() {
+    Lock();
+    while (!alarms_.empty() && alarms_.begin()->first <= Now()) {
+      Job& job = *alarms_.begin()->second;
+      ++job.schedule.num_running;  // So that the job cannot end meanwhile.
+      Unlock();
+      job.FireTimers(Now());
+      Lock();
+      SetAlarm(job, job.next_timer());
+      StopRunning(job);
     }
+    if (!alarms_.empty()) timekeeper_->RingBy(alarms_.begin()->first);
     Unlock();
   }
 
   // All that follows needs the lock. Some of it lets go for a while.
+
+  void ServeJobs() {
+    --workers_on_their_way_;
+    if (free_seats_.empty()) return;
+    const int seat = TakeSeat(nullptr);
+    while (!queue_.empty() || Spin(seat, kNever) || !queue_.empty()) {
+      if (!queue_.empty()) RunNextFiberOf(queue_.front());
+    }
+    LeaveSeat(seat);
+  }
+
+  void SetAlarm(Job& job, int64_t when) {
+    if (when == job.schedule.alarm_at) return;
+    alarms_.erase({std::exchange(job.schedule.alarm_at, when), &job});
+    if (when == kNever) return;
+    alarms_.emplace(when, &job);
+    timekeeper_->RingBy(when);
+  }
+
+  // A launched job may be gone after this.
+  void StopRunning(Job& job) {
+    --job.schedule.num_running;
+    if (!IsQuiet(job)) return;
+    if (!job.schedule.on_quiet) return WakeCaller(job);
+    SetAlarm(job, kNever);
+    absl::AnyInvocable<void()> on_quiet =
+        std::exchange(job.schedule.on_quiet, nullptr);
+    Unlock();
+    on_quiet();
+    on_quiet = nullptr;
+    Lock();
+  }
 
   static bool IsQuiet(const Job& job) {
     return job.schedule.num_running == 0 && job.schedule.ready.empty() &&
@@ -250,6 +322,10 @@ class ArenaScheduler final
       // A sleeping caller is sure to wake, and a worker is not.
       for (Job& job : queue_) {
         if (job.schedule.caller_seat >= 0) continue;
+        if (job.schedule.on_quiet) {
+          if (!WakeStandIn()) RequestWorkers(1);
+          return;
+        }
         job.schedule.caller_seat = TakeSeat(&job);
         return job.schedule.wake_caller.Signal();
       }
@@ -263,8 +339,15 @@ class ArenaScheduler final
 
   void RequestWorkers(int64_t wanted) {
     const int64_t useful = std::min<int64_t>(wanted, std::ssize(free_seats_));
+    if (workers_on_their_way_ < useful) WakeStandIn();
     for (; workers_on_their_way_ < useful; ++workers_on_their_way_)
       ++workers_to_start_;
+  }
+
+  bool WakeStandIn() {
+    if (!std::exchange(stand_in_is_idle_, false)) return false;
+    ++workers_on_their_way_;
+    return stand_in_is_due_ = true;
   }
 
   int FindSpinner(const Job& job) const {
@@ -302,8 +385,7 @@ class ArenaScheduler final
     Unlock();
     const bool yielded = Fiber::Resume(fiber);
     Lock();
-    --schedule.num_running;
-    if (IsQuiet(job)) WakeCaller(job);
+    StopRunning(job);
     return yielded;
   }
 
@@ -337,7 +419,8 @@ class ArenaScheduler final
   }
 
   void Sleep(Job& job) {
-    if (workers_to_start_ > 0) {  // They must not wait for this thread to wake.
+    // They must not wait for this thread to wake.
+    if (workers_to_start_ > 0 || stand_in_is_due_) {
       Unlock();
       return Lock();
     }
@@ -349,6 +432,7 @@ class ArenaScheduler final
   }
 
   std::vector<Seat> seats_;
+  const Enqueue enqueue_;
   tbb::task_arena arena_;  // It starts no thread before its first task.
 
   alignas(kAlignment) absl::Mutex mutex_;
@@ -358,6 +442,11 @@ class ArenaScheduler final
   int num_ready_ = 0;
   int workers_on_their_way_ = 0;
   int workers_to_start_ = 0;
+  bool stand_in_is_idle_ = false;
+  bool stand_in_is_due_ = false;
+  std::set<std::pair<int64_t, Job*>> alarms_;  // Of launched jobs.
+  std::optional<Alarm> timekeeper_;  // These two begin with the first launch.
+  std::optional<Alarm> stand_in_;
 
   alignas(kAlignment) std::atomic<int> published_ready_ = 0;
   std::atomic<int> spare_threads_;
@@ -365,8 +454,8 @@ class ArenaScheduler final
 
 }  // namespace
 
-std::shared_ptr<Scheduler> NewArenaScheduler(int threads) {
-  return std::make_shared<ArenaScheduler>(threads);
+std::shared_ptr<Scheduler> NewArenaScheduler(int threads, Enqueue enqueue) {
+  return std::make_shared<ArenaScheduler>(threads, std::move(enqueue));
 }
 
 }  // namespace mlrt::internal

@@ -99,10 +99,7 @@ bool Fiber::ReleaseStarters() {
   return true;
 }
 
-void Fiber::Interrupt() {
-  event_->RemoveWaiter(this);
-  job_->scheduler().MakeReady(*this);
-}
+void Fiber::Interrupt() { event_->RemoveWaiter(this); }
 
 bool Fiber::Resume(Fiber& first) {
   boost::fibers::context* const host = boost::fibers::context::active();

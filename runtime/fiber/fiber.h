@@ -59,7 +59,8 @@ class Fiber : private Waiter {
   // Returns whether there was one.
   bool ReleaseStarters();
 
-  // Ends the Wait() of this fiber. Nothing else of its job may be running.
+  // Ends the Wait() of this fiber, which the caller must then have resumed.
+  // Nothing else of its job may be running.
   void Interrupt();
 
   // ---- For schedulers. ----

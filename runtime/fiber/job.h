@@ -1,6 +1,7 @@
 #ifndef MLRT_RUNTIME_FIBER_JOB_H_
 #define MLRT_RUNTIME_FIBER_JOB_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <limits>
@@ -11,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "boost/intrusive/list.hpp"
 #include "runtime/fiber/fiber.h"
 #include "runtime/value/memory.h"
@@ -22,6 +24,13 @@ class Scheduler;
 // Times are nanoseconds on the scheduler's clock.
 inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
+// How far off a timer is. Adding it to a time cannot overflow.
+inline int64_t TimerNanos(absl::Duration delay) {
+  constexpr absl::Duration kLongest = absl::Hours(24 * 365 * 100);
+  return absl::ToInt64Nanoseconds(
+      std::clamp(delay, absl::ZeroDuration(), kLongest));
+}
+
 template <boost::intrusive::list_member_hook<> Fiber::* kHook>
 using FiberList = boost::intrusive::list<
     Fiber, boost::intrusive::member_hook<
@@ -29,8 +38,9 @@ using FiberList = boost::intrusive::list<
 
 // The fibers and timers of one run. Thread-safe.
 //
-// No thread serves the timers. They are fired by whichever of the job's fibers
+// The timers are fired by whichever of the job's fibers
 // next looks at the clock, or by its caller, who sleeps no longer than that.
+// For a job without a caller, the scheduler does that.
 class Job {
  public:
   Job(Scheduler& scheduler, MemoryBudget* budget)
@@ -59,6 +69,8 @@ class Job {
     int num_running = 0;
     int caller_seat = -1;
     absl::CondVar wake_caller;
+    absl::AnyInvocable<void()> on_quiet;  // Set if the job has no caller.
+    int64_t alarm_at = kNever;
   } schedule;
   boost::intrusive::list_member_hook<> in_queue;
 

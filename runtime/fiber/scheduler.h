@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "absl/functional/any_invocable.h"
 #include "runtime/fiber/fiber.h"
 #include "runtime/fiber/job.h"
 #include "runtime/fiber/tiles.h"
@@ -20,9 +21,11 @@ class Scheduler {
   virtual int threads() const = 0;
   virtual int64_t Now() = 0;
 
-  // Works on `job`, starting with `first` if that is not null, until none of
-  // its fibers is running, ready or waiting for something outside.
-  virtual void Drive(Job& job, Fiber* first) = 0;
+  // Works on the job of `first`, starting with that, until the job is *quiet*:
+  // none of its fibers is running, ready or waiting for something outside.
+  virtual void Drive(Fiber& first) = 0;
+  // Has other threads do the same, and then call `on_quiet`.
+  virtual void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) = 0;
   // Any thread may call these two.
   virtual void MakeReady(Fiber& fiber) = 0;
   virtual void OnEarlierTimer(Job& job) = 0;

@@ -13,8 +13,9 @@ SeededScheduler::SeededScheduler(uint64_t seed)
       threads_(1 + static_cast<int>(Below(8))),
       longest_poll_interval_(uint64_t{4} << Below(8)) {}
 
-void SeededScheduler::Drive(Job& job, Fiber* first) {
-  if (first != nullptr) MakeReady(*first);
+void SeededScheduler::Drive(Fiber& first) {
+  Job& job = first.job();
+  MakeReady(first);
   auto& ready = job.schedule.ready;
   while (!ready.empty() || job.num_waiting_outside > 0) {
     if (ready.empty()) {

@@ -20,7 +20,11 @@ class SeededScheduler final : public Scheduler {
 
   int threads() const override { return threads_; }
   int64_t Now() override { return now_ += 1000; }
-  void Drive(Job& job, Fiber* first) override;
+  void Drive(Fiber& first) override;
+  void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) override {
+    Drive(first);
+    on_quiet();
+  }
   void MakeReady(Fiber& fiber) override;
   void OnEarlierTimer(Job&) override {}
   int32_t PollInterval() override {

@@ -8,6 +8,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "runtime/op/attributes.h"
+#include "runtime/op/op_def.h"
 #include "runtime/value/value.h"
 
 namespace mlrt::internal {
@@ -27,6 +28,7 @@ class AsyncCall {
 
   // The rest may be used only while the op's `start` function runs.
 
+  virtual const OpDef& op() const = 0;
   virtual const Attributes& attributes() const = 0;
   // Sets what to do if the run gives up on the call before it completes.
   virtual void OnCancel(std::function<void()> hook) = 0;

@@ -8,7 +8,7 @@
 
 #include "api/compiler.h"
 #include "api/mlrt.h"
-#include "tests/support/matchers.h"
+#include "tests/api/programs.h"
 
 namespace mlrt {
 namespace {
@@ -44,19 +44,6 @@ constexpr std::string_view kAccumulate = R"(
     %mean = div %sum, %divisor
     return %mean
   })";
-
-Tensor Ints(const std::vector<int64_t>& values) {
-  return *Tensor::Of<int64_t>({std::ssize(values)}, values);
-}
-Tensor Int(int64_t value) { return Tensor::Scalar(value); }
-
-std::vector<int64_t> Read(const absl::StatusOr<Values>& values,
-                          std::string_view name) {
-  EXPECT_OK(values);
-  if (!values.ok()) return {};
-  const auto elements = FindTensor(*values, name)->values<int64_t>();
-  return {elements.begin(), elements.end()};
-}
 
 TEST(ApiTest, CompilesLoadsAndRuns) {
   const std::string source = testing::TempDir() + "/squares.mlasm";

@@ -48,6 +48,10 @@ class ExamplesTest(unittest.TestCase):
         found = {path.stem for path in Path("examples").glob("*.mlasm")}
         self.assertEqual(found, set(CASES))
 
+    def test_cpp_host(self):
+        printed = subprocess.check_output(["examples/host"], text=True)
+        self.assertEqual(printed.split(), [str(key * key) for key in range(20)])
+
     def test_outputs(self):
         saved = Path(self.enterContext(tempfile.TemporaryDirectory())) / "out.npz"
         for name, (value, expected) in CASES.items():

@@ -133,10 +133,10 @@ TEST(WindowTest, MemoryFollowsTheWindowAndNotTheTripCount) {
   for (const auto& loop :
        BothLoops("%big = expand %i, [1000]\n %x = delay %big, 1000")) {
     const auto peak = [&](int64_t trips, int64_t window) {
-      int64_t bytes = 0;
+      ExecuteStats stats;
       EXPECT_OK(RunUnder({.seed = 2, .window = window}, *loop, {Int(trips)},
-                         {.peak_memory = &bytes}));
-      return bytes;
+                         {.stats = &stats}));
+      return stats.peak_memory;
     };
     EXPECT_LE(peak(5000, 4), peak(50, 4) * 11 / 10);
     EXPECT_GT(peak(50, 16), peak(50, 4) * 2);
@@ -263,12 +263,12 @@ TEST(MemoryTest, RunawayGrowthMeetsTheLimit) {
       return %x
     })");
   for (const Schedule& schedule : AllSchedules(1)) {
-    int64_t peak = 0;
-    const auto outcome = RunUnder(
-        schedule, *program, {}, {.max_memory = 1 << 20, .peak_memory = &peak});
+    ExecuteStats stats;
+    const auto outcome = RunUnder(schedule, *program, {},
+                                  {.max_memory = 1 << 20, .stats = &stats});
     EXPECT_TRUE(absl::IsResourceExhausted(outcome.status()))
         << outcome.status();
-    EXPECT_LE(peak, 1 << 20);
+    EXPECT_LE(stats.peak_memory, 1 << 20);
   }
 }
 

@@ -1,0 +1,160 @@
+#include "api/request.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "api/access.h"
+#include "runtime/base/status.h"
+#include "runtime/fiber/machine.h"
+#include "runtime/value/list.h"
+
+namespace mlrt {
+inline namespace v1 {
+
+struct Iteration::Impl {
+  ~Impl() { go_on->Give(std::vector<internal::Value>()); }
+
+  Values outputs;
+  std::shared_ptr<internal::Answer> go_on;
+};
+
+Iteration Access::MakeIteration(Values outputs,
+                                std::shared_ptr<internal::Answer> go_on) {
+  return Iteration(
+      std::make_shared<Iteration::Impl>(std::move(outputs), std::move(go_on)));
+}
+
+const Values& Iteration::outputs() const { return impl_->outputs; }
+
+void Iteration::Stop() const {
+  impl_->go_on->Give(absl::CancelledError("the subscriber stopped the run"));
+}
+
+}  // namespace v1
+
+namespace internal {
+namespace {
+
+// Each element of a list becomes a tensor of its own, which counts against
+// `room`.
+absl::StatusOr<v1::Value> ToOutput(Value value, int64_t& room) {
+  if (value.is_tensor()) return Access::Wrap(std::move(value));
+  if (!value.is_list()) return std::monostate();
+  constexpr int64_t kBytesPerElement = 256;
+  if (ListSize(value) > room / kBytesPerElement) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "a list of ", ListSize(value), " tensors is past the memory limit"));
+  }
+  room -= ListSize(value) * kBytesPerElement;
+  v1::List list;
+  for (int64_t i = 0; i < ListSize(value); ++i) {
+    MLRT_ASSIGN_OR_RETURN(Value element, ListGet(value, i, nullptr));
+    if (element.is_none()) return Invalid("element ", i, " was never set");
+    list.push_back(Access::Wrap(std::move(element)));
+  }
+  return list;
+}
+
+}  // namespace
+
+absl::Status Request::Prepare(const Values& inputs,
+                              const std::shared_ptr<SessionState>& session) {
+  if (options_.stats != nullptr) *options_.stats = {};
+  if (options_.parallel_iterations.value_or(0) < 0)
+    return Invalid("parallel_iterations must be at least 1, or kAutoWindow");
+  arguments.resize(program_.inputs().size());
+  MLRT_RETURN_IF_ERROR(
+      Access::BindInputs(program_, inputs, absl::MakeSpan(arguments)));
+  execute_options = {.timeout = options_.timeout,
+                     .cancel = options_.cancellation
+                                   ? &Access::SignalOf(*options_.cancellation)
+                                   : nullptr,
+                     .max_memory = std::max<int64_t>(
+                         options_.max_memory.value_or(ThisMachine().memory), 0),
+                     .window = options_.parallel_iterations,
+                     .stats = options_.stats != nullptr ? &stats_ : nullptr};
+
+  LinkOptions link_options;
+  if (options_.subscription) {
+    MLRT_RETURN_IF_ERROR(Subscribe(*options_.subscription));
+    link_options.taps = &Access::TapsOf(program_);
+  }
+  MLRT_ASSIGN_OR_RETURN(executable,
+                        Access::ExecutableOf(program_).Variant(link_options));
+  if (session != nullptr) {
+    ticket_.emplace(session);
+    execute_options.admission = &ticket_->admission;
+    execute_options.variables = &ticket_->variables;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Request::Subscribe(const Subscription& subscription) {
+  if (!subscription.on_iteration)
+    return Invalid("the subscription has no on_iteration");
+  const std::vector<Port>& ports = program_.outputs();
+  for (const Port& port : ports)
+    is_subscribed_.push_back(subscription.outputs.empty() && port.can_stream);
+  for (const std::string& name : subscription.outputs) {
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    if (port == ports.end()) return Invalid("there is no output '", name, "'");
+    if (!port->can_stream) {
+      return Invalid("output '", name,
+                     "' cannot stream: no top-level loop collects it");
+    }
+    is_subscribed_[port - ports.begin()] = true;
+  }
+  if (std::ranges::count(is_subscribed_, true) == 0)
+    return Invalid("no output can stream: no top-level loop collects one");
+  execute_options.subscriber = this;
+  return absl::OkStatus();
+}
+
+void Request::Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) {
+  Values outputs;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i].is_none()) continue;
+    outputs.push_back(
+        {program_.outputs()[i].name, Access::Wrap(std::move(rows[i]))});
+  }
+  options_.subscription->on_iteration(
+      Access::MakeIteration(std::move(outputs), std::move(go_on)));
+}
+
+absl::StatusOr<Values> Request::ToOutputs(std::vector<Value> results) const {
+  int64_t room = execute_options.max_memory;
+  Values outputs;
+  outputs.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = program_.outputs()[i].name;
+    absl::StatusOr<v1::Value> output = ToOutput(std::move(results[i]), room);
+    if (!output.ok())
+      return WithContext(output.status(), "output '", name, "'");
+    outputs.push_back({name, *std::move(output)});
+  }
+  return outputs;
+}
+
+absl::StatusOr<Values> Request::Finish(
+    absl::StatusOr<std::vector<Value>> results) {
+  if (options_.stats != nullptr) {
+    *options_.stats = {stats_.peak_memory, stats_.iterations,
+                       absl::Nanoseconds(stats_.queue_nanos)};
+  }
+  absl::StatusOr<Values> outputs =
+      results.ok() ? ToOutputs(*std::move(results)) : results.status();
+  if (outputs.ok() && ticket_) {
+    if (absl::Status status = ticket_->Commit(); !status.ok()) outputs = status;
+  }
+  ticket_.reset();
+  arguments.clear();
+  return outputs;
+}
+
+}  // namespace internal
+}  // namespace mlrt

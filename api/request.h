@@ -1,0 +1,52 @@
+#ifndef MLRT_API_REQUEST_H_
+#define MLRT_API_REQUEST_H_
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "api/mlrt.h"
+#include "api/session_state.h"
+#include "runtime/exec/executable.h"
+#include "runtime/exec/execute_options.h"
+#include "runtime/exec/subscriber.h"
+
+namespace mlrt::internal {
+
+// Translates one run from the API's terms to the interpreter's, and back.
+class Request final : private Subscriber {
+ public:
+  // Both must outlive it.
+  Request(const Program& program, const RunOptions& options)
+      : program_(program), options_(options) {}
+
+  // Checks the inputs and the options, and sets the three members below.
+  // `session` may be null.
+  absl::Status Prepare(const Values& inputs,
+                       const std::shared_ptr<SessionState>& session);
+  // Follows the run. The session's next run may then begin.
+  absl::StatusOr<Values> Finish(absl::StatusOr<std::vector<Value>> results);
+
+  const Executable* executable = nullptr;
+  absl::InlinedVector<Value, 8> arguments;
+  ExecuteOptions execute_options;
+
+ private:
+  absl::Status Subscribe(const Subscription& subscription);
+  absl::StatusOr<Values> ToOutputs(std::vector<Value> results) const;
+
+  bool Wants(int output) const override { return is_subscribed_[output]; }
+  void Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) override;
+
+  const Program& program_;
+  const RunOptions& options_;
+  std::vector<bool> is_subscribed_;
+  std::optional<SessionState::Ticket> ticket_;
+  ExecuteStats stats_;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_API_REQUEST_H_

@@ -1,0 +1,15 @@
+#ifndef MLRT_API_TAPS_H_
+#define MLRT_API_TAPS_H_
+
+#include "runtime/bytecode/module.h"
+#include "runtime/exec/subscriber.h"
+
+namespace mlrt::internal {
+
+// Finds the outputs that top-level loops collect an element at a time, by
+// following each back from the entry function to an empty list.
+Taps FindTaps(const Module& module);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_API_TAPS_H_

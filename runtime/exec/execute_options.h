@@ -1,0 +1,44 @@
+#ifndef MLRT_RUNTIME_EXEC_EXECUTE_OPTIONS_H_
+#define MLRT_RUNTIME_EXEC_EXECUTE_OPTIONS_H_
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "runtime/value/value.h"
+
+namespace mlrt::internal {
+
+class Answer;
+class CancelSignal;
+class Subscriber;
+
+inline constexpr int64_t kAutoWindow = 0;
+
+struct ExecuteStats {
+  int64_t peak_memory = 0;
+  int64_t iterations = 0;
+  int64_t queue_nanos = 0;
+};
+
+// What these point to must last until the run has ended.
+struct ExecuteOptions {
+  absl::Duration timeout = absl::InfiniteDuration();
+  CancelSignal* cancel = nullptr;
+  int64_t max_memory = std::numeric_limits<int64_t>::max();
+  // In place of every loop's own window. 0 is `auto`.
+  std::optional<int64_t> window;
+  // If set, the run first waits for this, and only then reads `variables`.
+  Answer* admission = nullptr;
+  // One for each of the module's, which a successful run replaces. If null,
+  // they start at their initial values and are thrown away.
+  std::vector<Value>* variables = nullptr;
+  Subscriber* subscriber = nullptr;  // Needed by code that has taps.
+  ExecuteStats* stats = nullptr;
+};
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_EXEC_EXECUTE_OPTIONS_H_
