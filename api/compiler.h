@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "api/mlrt.h"
+#include "mlrt.h"
 
 namespace mlrt {
 inline namespace v1 {

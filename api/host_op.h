@@ -20,7 +20,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "api/value.h"
+#include "value.h"
 
 namespace mlrt {
 inline namespace v1 {

@@ -5,7 +5,7 @@
 //   absl::StatusOr<mlrt::Values> outputs =
 //       runtime.Run(*program, {{"n", mlrt::Tensor::Scalar<int64_t>(100)}});
 //
-// To load .onnx and .mlasm files, see api/compiler.h.
+// To load .onnx and .mlasm files, see compiler.h.
 
 #ifndef MLRT_API_MLRT_H_
 #define MLRT_API_MLRT_H_
@@ -20,8 +20,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "api/host_op.h"
-#include "api/value.h"
+#include "host_op.h"
+#include "value.h"
 
 namespace mlrt {
 inline namespace v1 {
@@ -149,7 +149,7 @@ struct RuntimeOptions {
   std::optional<int> threads;
   // Runs a task later on another thread, in place of an arena of the runtime's
   // own.
-  // api/tbb_arena.h makes one of a host's oneTBB arena.
+  // tbb_arena.h makes one of a host's oneTBB arena.
   std::function<void(std::function<void()>)> enqueue;
 };
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-#include "api/mlrt.h"
+#include "mlrt.h"
 #include "tbb/task_arena.h"
 
 namespace mlrt {
