@@ -455,6 +455,14 @@ class ArenaScheduler final
 }  // namespace
 
 std::shared_ptr<Scheduler> NewArenaScheduler(int threads, Enqueue enqueue) {
+#ifdef __SANITIZE_THREAD__
+  // oneTBB comes prebuilt, so the sanitizer cannot see it hand a task over.
+  if (!enqueue) {
+    enqueue = [](std::function<void()> task) {
+      std::thread(std::move(task)).detach();
+    };
+  }
+#endif
   return std::make_shared<ArenaScheduler>(threads, std::move(enqueue));
 }
 

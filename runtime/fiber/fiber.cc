@@ -1,69 +1,23 @@
 #include "runtime/fiber/fiber.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include <memory>
 #include <utility>
 
-#include "boost/fiber/context.hpp"
-#include "boost/version.hpp"
 #include "runtime/fiber/job.h"
 #include "runtime/fiber/scheduler.h"
 
-// In Boost 1.91, context::resume() keeps the address of the thread's exception
-// state across the switch and writes to it afterwards. A fiber that changed
-// threads would write into the old thread, which may have exited.
-static_assert(BOOST_VERSION == 108600,
-              "Check context::resume() before upgrading.");
-
 namespace mlrt::internal {
-namespace {
 
-// Hands Boost a stack that the Fiber owns.
-struct GivenStack {
-  boost::context::stack_context allocate() const {
-    boost::context::stack_context context;
-    context.size = Fiber::kStackBytes;
-    context.sp = static_cast<char*>(base) + Fiber::kStackBytes;
-    return context;
-  }
-  void deallocate(boost::context::stack_context&) const {}
-
-  void* base;
-};
-
-}  // namespace
-
-Fiber::Fiber(void* stack)
+Fiber::Fiber()
     : Waiter([](Waiter* waiter) {
         auto* fiber = static_cast<Fiber*>(waiter);
         fiber->job_->scheduler().MakeReady(*fiber);
-      }),
-      stack_(stack) {
-  // The context is never attached to Boost's scheduler: Resume() and Suspend()
-  // switch to it and back directly.
-  context_ = boost::fibers::make_worker_context(boost::fibers::launch::post,
-                                                GivenStack{stack},
-                                                [this] { RunTasks(); })
-                 .detach();
-}
+      }) {}
 
 Fiber* Fiber::New() {
-  void* stack =
-      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-  if (stack == MAP_FAILED) return nullptr;
-  if (mprotect(stack, getpagesize(), PROT_NONE) != 0) {
-    munmap(stack, kStackBytes);
-    return nullptr;
-  }
-  return new Fiber(stack);
-}
-
-void Fiber::Delete() {
-  // An idle fiber owns nothing but its stack, which its context lives on.
-  munmap(stack_, kStackBytes);
-  delete this;
+  std::unique_ptr<Fiber> fiber(new Fiber);
+  const auto entry = [](void* self) { static_cast<Fiber*>(self)->RunTasks(); };
+  return fiber->context_.Open(entry, fiber.get()) ? fiber.release() : nullptr;
 }
 
 void Fiber::RunTasks() {
@@ -75,7 +29,7 @@ void Fiber::RunTasks() {
 
 void Fiber::Suspend(Request request) {
   request_ = request;
-  host_->resume();
+  context_.Leave();
 }
 
 void Fiber::Wait(Event& event) {
@@ -102,10 +56,8 @@ bool Fiber::ReleaseStarters() {
 void Fiber::Interrupt() { event_->RemoveWaiter(this); }
 
 bool Fiber::Resume(Fiber& first) {
-  boost::fibers::context* const host = boost::fibers::context::active();
   for (Fiber* fiber = &first; fiber != nullptr;) {
-    fiber->host_ = host;
-    fiber->context_->resume();
+    fiber->context_.Enter();
     switch (fiber->request_) {
       case Request::kRunInline:
         fiber->child_->starter_ = fiber;
@@ -135,7 +87,7 @@ bool Fiber::Resume(Fiber& first) {
 }
 
 FiberPool::~FiberPool() {
-  for (Fiber* fiber : idle_) fiber->Delete();
+  for (Fiber* fiber : idle_) delete fiber;
 }
 
 Fiber* FiberPool::Acquire() {
@@ -163,7 +115,7 @@ void FiberPool::Release(Fiber* fiber) {
     --num_live_;
     if (idle_.size() < kMaxIdleFibers) return idle_.push_back(fiber);
   }
-  fiber->Delete();
+  delete fiber;
 }
 
 int FiberPool::num_live() const {

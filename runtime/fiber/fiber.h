@@ -7,11 +7,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "boost/intrusive/list_hook.hpp"
+#include "runtime/fiber/context.h"
 #include "runtime/fiber/event.h"
-
-namespace boost::fibers {
-class context;
-}  // namespace boost::fibers
 
 namespace mlrt::internal {
 
@@ -27,21 +24,20 @@ class Task {
   ~Task() = default;
 };
 
-// A Boost.Fiber context on a guarded stack, which runs one task after another.
+// A context that runs one task after another.
 //
 // A fiber belongs to no thread: it may wake on another than the one it slept
 // on. So code on a fiber must not hold a lock or the address of a thread-local
 // across a call that suspends.
 class Fiber : private Waiter {
  public:
-  static constexpr size_t kStackBytes = size_t{512} << 10;
   // What a stack is charged to a run. The rest is address space, which only
   // deep calls touch.
   static constexpr size_t kChargedStackBytes = size_t{64} << 10;
 
-  // Returns null if the system has no room for the stack.
+  // Returns null if the system has no room for the stack. A fiber may be
+  // deleted whenever it has no task.
   static Fiber* New();
-  void Delete();
 
   Job& job() const { return *job_; }
 
@@ -78,14 +74,12 @@ class Fiber : private Waiter {
   friend class Job;
   enum class Request { kWait, kYield, kRunInline, kFinish };
 
-  explicit Fiber(void* stack);
+  Fiber();
 
   [[noreturn]] void RunTasks();
   void Suspend(Request request);
 
-  void* const stack_;
-  boost::fibers::context* context_ = nullptr;
-  boost::fibers::context* host_ = nullptr;  // The thread that resumed it.
+  Context context_;
   Job* job_ = nullptr;
   Task* task_ = nullptr;
   Fiber* starter_ = nullptr;

@@ -54,15 +54,17 @@ constexpr std::string_view kSumOfLookups = R"(
 TEST(HostOpTest, OverlapsCallsThatAnotherThreadAnswers) {
   absl::Mutex mutex;
   std::vector<OpCall> calls;
+  absl::CondVar called;
   const Program program =
       MustAssemble(kSumOfLookups, true, {Lookup([&](OpCall call) {
                      absl::MutexLock lock(mutex);
                      calls.push_back(std::move(call));
+                     called.Signal();
                    })});
   // It answers none until all eight wait, and then the last first.
   const std::jthread store([&] {
-    const auto all_wait = [&] { return calls.size() == 8; };
-    absl::MutexLock lock(mutex, absl::Condition(&all_wait));
+    absl::MutexLock lock(mutex);
+    while (calls.size() < 8) called.Wait(&mutex);
     for (; !calls.empty(); calls.pop_back())
       calls.back().Complete(
           std::vector{Int(IntOf(calls.back().inputs()[0]) * 10)});

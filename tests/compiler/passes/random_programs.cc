@@ -470,6 +470,14 @@ class Generator {
 
 }  // namespace
 
+Seeds SeedsToTry(uint64_t count) {
+  const auto setting = [](const char* name, uint64_t fallback) -> uint64_t {
+    const char* text = std::getenv(name);
+    return text == nullptr ? fallback : std::stoull(text);
+  };
+  return {setting("MLRT_FIRST_SEED", 0), setting("MLRT_NUM_SEEDS", count)};
+}
+
 RandomProgram MakeRandomProgram(uint64_t seed) {
   return Generator(seed).Generate();
 }

@@ -21,6 +21,13 @@ struct RandomProgram {
 
 RandomProgram MakeRandomProgram(uint64_t seed);
 
+struct Seeds {
+  uint64_t first;
+  uint64_t count;
+};
+// As MLRT_FIRST_SEED and MLRT_NUM_SEEDS say, or else `count` from 0.
+Seeds SeedsToTry(uint64_t count);
+
 }  // namespace mlrt::internal
 
 #endif  // MLRT_TESTS_COMPILER_PASSES_RANDOM_PROGRAMS_H_

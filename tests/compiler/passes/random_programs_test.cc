@@ -7,7 +7,6 @@
 #include "tests/compiler/passes/random_programs.h"
 
 #include <cstdint>
-#include <cstdlib>
 #include <iostream>
 #include <map>
 #include <memory>
@@ -30,11 +29,6 @@
 
 namespace mlrt::internal {
 namespace {
-
-uint64_t Setting(const char* name, uint64_t fallback) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? fallback : std::stoull(text);
-}
 
 // What a run gave. `bits` is all of it. `meaning` leaves out what the passes
 // may change: the sign of a zero, and all of a message but its iterations.
@@ -150,8 +144,7 @@ void CheckSeed(uint64_t seed, Tally& tally) {
 }
 
 TEST(RandomProgramsTest, PassesAndSchedulesKeepTheMeaning) {
-  const uint64_t first = Setting("MLRT_FIRST_SEED", 0);
-  const uint64_t count = Setting("MLRT_NUM_SEEDS", 400);
+  const auto [first, count] = SeedsToTry(400);
   Tally tally;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     CheckSeed(seed, tally);
