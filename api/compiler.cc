@@ -112,6 +112,7 @@ absl::Status RunPasses(internal::PassContext& context,
         internal::PrintModule(context.module,
                               {.locations = false, .elide_weights = true})));
   };
+  internal::MarkPureHostCalls(context.module);
   internal::NameLoops(context.module);
   return internal::Optimize(
       context, {.disabled = options.disabled_passes, .after_pass = print});

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -63,6 +64,8 @@ void OpCall::OnCancel(std::function<void()> hook) const {
 namespace internal {
 namespace {
 
+constexpr std::string_view kPureMark = "compiled_without_effects";
+
 struct Definition {
   static const Definition& Of(const OpDef& op) {
     return *static_cast<const Definition*>(op.definition);
@@ -81,6 +84,10 @@ struct HostOpSet {
 
 absl::Status HostTypes(RuleContext& context) {
   const Definition& op = Definition::Of(context.op());
+  if (op.host.has_effects && context.Has(kPureMark))
+    return Invalid(
+        "the op has effects, but the program was compiled for one that has "
+        "none");
   for (int i = 0; i < context.num_operands(); ++i)
     MLRT_RETURN_IF_ERROR(context.ExpectTensor(i, op.inputs[i].dtype));
   for (int i = 0; i < context.num_results(); ++i)
@@ -156,6 +163,7 @@ absl::Status Add(const HostOp& op, HostOpSet& set) {
       .operands = {definition.input_names.begin(),
                    definition.input_names.end()},
       .num_results = static_cast<int>(op.outputs.size()),
+      .attributes = {AttributeSpec::Optional(kPureMark, AttributeKind::kInt)},
       .types = HostTypes,
       .shapes = HostShapes,
       .start = StartHostOp,
@@ -178,6 +186,16 @@ absl::StatusOr<std::shared_ptr<const OpRegistry>> RegistryWith(
   for (const HostOp& op : ops)
     MLRT_RETURN_IF_ERROR(WithContext(Add(op, *set), "host op '", op.name, "'"));
   return std::shared_ptr<const OpRegistry>(set, &set->registry);
+}
+
+void MarkPureHostCalls(Module& module) {
+  for (Function& function : module.functions) {
+    WalkMutable(function.body, [](Instruction& call) {
+      if (call.opcode == Opcode::kOp && call.op->definition != nullptr &&
+          !call.op->has_effects)
+        call.attributes.Set(kPureMark, int64_t{1});
+    });
+  }
 }
 
 }  // namespace internal

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "api/host_op.h"
+#include "runtime/bytecode/module.h"
 #include "runtime/op/op_registry.h"
 
 namespace mlrt::internal {
@@ -13,6 +14,10 @@ namespace mlrt::internal {
 // the result.
 absl::StatusOr<std::shared_ptr<const OpRegistry>> RegistryWith(
     const HostOps& ops);
+
+// Notes on each call of a host's op without effects that the passes may count
+// on that. The program is then refused if it is loaded with one that has them.
+void MarkPureHostCalls(Module& module);
 
 }  // namespace mlrt::internal
 

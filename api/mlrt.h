@@ -138,9 +138,8 @@ struct RunOptions {
 };
 inline constexpr int64_t kAutoWindow = 0;
 
-// Gets the outcome of a started run, once, on one of the runtime's threads or
-// on the thread that started it. It may start other runs, but must not block or
-// throw.
+// Gets the outcome of a started run, once, on one of the runtime's threads and
+// never inside Start(). It may start other runs, but must not block or throw.
 using RunCallback = std::function<void(absl::StatusOr<Values>)>;
 
 struct RuntimeOptions {
@@ -148,8 +147,8 @@ struct RuntimeOptions {
   // as the CPU affinity and the cgroup quota allow.
   std::optional<int> threads;
   // Runs a task later on another thread, in place of an arena of the runtime's
-  // own.
-  // tbb_arena.h makes one of a host's oneTBB arena.
+  // own. It must not block, run the task itself, or call into mlrt. tbb_arena.h
+  // makes one of a host's oneTBB arena.
   std::function<void(std::function<void()>)> enqueue;
 };
 
@@ -167,7 +166,7 @@ class Runtime {
   absl::StatusOr<Values> Run(const Program& program, const Values& inputs,
                              const RunOptions& options = {}) const;
   // As Run(), but returns at once. The run keeps the runtime, the program and
-  // the inputs alive until it has called `done`.
+  // the inputs alive, and lets go of them just before it calls `done`.
   void Start(const Program& program, const Values& inputs,
              const RunOptions& options, RunCallback done) const;
 
@@ -190,7 +189,8 @@ class Session {
   // As Runtime::Run(). The variables change only if the run succeeds.
   absl::StatusOr<Values> Run(const Values& inputs,
                              const RunOptions& options = {});
-  // As Runtime::Start(). The session may be destroyed before the run ends.
+  // As Runtime::Start(). The next run begins once `done` has returned. The
+  // session may be destroyed before the run ends.
   void Start(const Values& inputs, const RunOptions& options, RunCallback done);
 
   // The variables, by name, as the last successful run left them.

@@ -79,7 +79,7 @@ absl::StatusOr<Program> Access::MakeProgram(
     impl->outputs.push_back(MakePort(result.name, result.type));
   impl->taps = std::make_shared<const internal::Taps>(
       internal::FindTaps(impl->executable->module));
-  for (const auto& [tap, outputs] : *impl->taps) {
+  for (const auto& [tap, outputs] : impl->taps->outputs) {
     for (int output : outputs) impl->outputs[output].can_stream = true;
   }
   return Program(std::move(impl));

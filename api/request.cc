@@ -87,9 +87,9 @@ absl::Status Request::Prepare(const Values& inputs,
   MLRT_ASSIGN_OR_RETURN(executable,
                         Access::ExecutableOf(program_).Variant(link_options));
   if (session != nullptr) {
-    ticket_.emplace(session);
-    execute_options.admission = &ticket_->admission;
-    execute_options.variables = &ticket_->variables;
+    ticket = std::make_unique<SessionState::Ticket>(session);
+    execute_options.admission = &ticket->admission;
+    execute_options.variables = &ticket->variables;
   }
   return absl::OkStatus();
 }
@@ -148,10 +148,9 @@ absl::StatusOr<Values> Request::Finish(
   }
   absl::StatusOr<Values> outputs =
       results.ok() ? ToOutputs(*std::move(results)) : results.status();
-  if (outputs.ok() && ticket_) {
-    if (absl::Status status = ticket_->Commit(); !status.ok()) outputs = status;
+  if (outputs.ok() && ticket) {
+    if (absl::Status status = ticket->Commit(); !status.ok()) outputs = status;
   }
-  ticket_.reset();
   arguments.clear();
   return outputs;
 }

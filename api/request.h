@@ -2,7 +2,6 @@
 #define MLRT_API_REQUEST_H_
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -22,16 +21,17 @@ class Request final : private Subscriber {
   Request(const Program& program, const RunOptions& options)
       : program_(program), options_(options) {}
 
-  // Checks the inputs and the options, and sets the three members below.
+  // Checks the inputs and the options, and sets the members below.
   // `session` may be null.
   absl::Status Prepare(const Values& inputs,
                        const std::shared_ptr<SessionState>& session);
-  // Follows the run. The session's next run may then begin.
+  // Follows the run.
   absl::StatusOr<Values> Finish(absl::StatusOr<std::vector<Value>> results);
 
   const Executable* executable = nullptr;
   absl::InlinedVector<Value, 8> arguments;
   ExecuteOptions execute_options;
+  std::unique_ptr<SessionState::Ticket> ticket;  // For a session's run.
 
  private:
   absl::Status Subscribe(const Subscription& subscription);
@@ -43,7 +43,6 @@ class Request final : private Subscriber {
   const Program& program_;
   const RunOptions& options_;
   std::vector<bool> is_subscribed_;
-  std::optional<SessionState::Ticket> ticket_;
   ExecuteStats stats_;
 };
 

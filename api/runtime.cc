@@ -48,8 +48,11 @@ void StartRun(std::shared_ptr<Scheduler> scheduler, const Program& program,
               RunCallback done) {
   auto run = std::make_unique<StartedRun>(scheduler, program, options);
   Request& request = run->request;
-  if (absl::Status status = request.Prepare(inputs, session); !status.ok())
-    return done(status);
+  if (!done) done = [](const absl::StatusOr<Values>&) {};
+  if (absl::Status status = request.Prepare(inputs, session); !status.ok()) {
+    return scheduler->Defer(
+        [scheduler, done = std::move(done), status] { done(status); });
+  }
   internal::Start(
       *request.executable, *scheduler, request.arguments,
       request.execute_options,
@@ -57,6 +60,8 @@ void StartRun(std::shared_ptr<Scheduler> scheduler, const Program& program,
           absl::StatusOr<std::vector<internal::Value>> results) mutable {
         absl::StatusOr<Values> outputs =
             run->request.Finish(std::move(results));
+        // The session's next run must not report before this one.
+        const auto ticket = std::move(run->request.ticket);
         // Once the host hears of the end, it may tear down what its ops use.
         run.reset();
         done(std::move(outputs));

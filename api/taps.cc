@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -11,9 +12,9 @@
 namespace mlrt::internal {
 namespace {
 
-// These only arrange the elements that a loop made, or make room for them.
+// These only arrange the elements that a loop made.
 constexpr std::array<std::string_view, 6> kArrangingOps = {
-    "ensure_shape", "list_resize", "list_stack",
+    "ensure_shape", "list_concat", "list_stack",
     "move_axis",    "reverse",     "transpose"};
 
 bool IsParallelLoop(const Instruction& instruction) {
@@ -27,123 +28,157 @@ int FutureParameter(const Instruction& loop, int index) {
   return 2 * index + (loop.opcode == Opcode::kAsyncWhile ? 1 : 0);
 }
 
+// What lies between the entry function's body and a region.
+struct Nest {
+  // The nest of a region of `instruction`, or of the function that it starts.
+  Nest Inside(const Instruction& instruction, const Region& body) const {
+    Nest inner = *this;
+    const bool is_branch = instruction.opcode == Opcode::kIf ||
+                           instruction.opcode == Opcode::kCase;
+    if (instruction.attributes.Find(kLoopWithinStep) != nullptr) {
+      inner.is_within_step = true;
+    } else if (instruction.opcode == Opcode::kWhile ||
+               IsParallelLoop(instruction)) {
+      inner.is_in_step_with_loop = loop == nullptr;
+      inner.loop = &instruction;
+      inner.loop_body = &body;
+    } else if (loop == nullptr) {
+      inner.num_branches += is_branch ? 1 : 0;
+    } else if (instruction.opcode == Opcode::kAsync ||
+               (is_branch && is_within_step)) {
+      inner.is_in_step_with_loop = false;
+    }
+    return inner;
+  }
+
+  const Instruction* loop = nullptr;
+  const Region* loop_body = nullptr;
+  bool is_within_step = false;
+  // Whether `loop` is a top-level one, and the rows that are added here can be
+  // matched with its iterations.
+  bool is_in_step_with_loop = false;
+  int num_branches = 0;  // Outside any loop.
+};
+
 class TapFinder {
  public:
-  explicit TapFinder(const Module& module) : module_(module), symbols_(module) {
-    for (int i = 0; i < std::ssize(module.functions); ++i) {
-      facts_.push_back(
-          {.values = std::vector<Facts>(module.functions[i].values.size())});
+  explicit TapFinder(const Module& module)
+      : module_(module), symbols_(module), facts_(module.functions.size()) {
+    for (const Function& function : module.functions) {
+      Walk(function.body, [&](const Instruction& instruction) {
+        if (TargetsFunction(instruction.opcode))
+          ++facts_[symbols_.FunctionIndex(instruction.target)].num_calls;
+      });
     }
-    for (int i = 0; i < std::ssize(module.functions); ++i)
-      Index(i, module.functions[i].body, nullptr, 0);
   }
 
   Taps Find() {
     const int entry = symbols_.FunctionIndex(kEntryFunction);
     Taps taps;
-    if (!facts_[entry].calls.empty()) return taps;
-    CountLoopsAroundFunctions(entry);
+    if (facts_[entry].num_calls > 0) return taps;
+    for (unindexed_ = {{entry, {}}}; !unindexed_.empty();) {
+      const auto [index, nest] = unindexed_.back();
+      unindexed_.pop_back();
+      facts_[index].values.resize(module_.functions[index].values.size());
+      Index(index, module_.functions[index].body, nullptr, nest);
+    }
     const std::vector<ValueId>& outputs = module_.functions[entry].body.results;
     for (int output = 0; output < std::ssize(outputs); ++output) {
-      if (!Follow({entry, outputs[output]})) continue;
-      for (const Instruction* tap : found_) taps[tap].push_back(output);
+      if (!Follow(entry, outputs[output])) continue;
+      for (const Facts* tap : found_) {
+        taps.outputs[tap->source].push_back(output);
+        taps.bodies[tap->nest.loop_body] = tap->nest.loop;
+      }
     }
     return taps;
   }
 
  private:
-  using Place = std::pair<int, ValueId>;  // A function, and one of its values.
+  // A function, one of its values, and how many branches a tap must be in: one
+  // that runs before a branch chooses the output may not be the one chosen.
+  using Place = std::tuple<int, ValueId, int>;
 
   struct Facts {
     const Instruction* source = nullptr;  // Null for a parameter or a constant.
     int position = 0;                     // Among results or arguments.
     bool is_argument = false;
-    int num_loops = 0;  // Around it, in its function.
     const Region* region = nullptr;
+    Nest nest;
+    // An op that only reads a list is no use of it.
     int num_uses = 0;
     bool is_used_elsewhere = false;     // Than in `region` itself.
     const Instruction* user = nullptr;  // The last.
   };
-  struct Call {
-    int caller;
-    const Instruction* instruction;
-    int num_loops;
-  };
   struct FunctionFacts {
+    int num_calls = 0;
+    // The rest is known only if there is just one way to reach the function.
     std::vector<Facts> values;
-    std::vector<Call> calls;  // Of this function.
-    std::vector<int> callees;
-    int num_loops = -1;  // Around it, if there is just one way to reach it.
+    int caller = -1;
+    const Instruction* call = nullptr;
   };
 
   void Index(int function, const Region& region, const Instruction* owner,
-             int num_loops) {
+             const Nest& nest) {
     std::vector<Facts>& values = facts_[function].values;
     const auto use = [&](ValueId id, const Instruction* user) {
       ++values[id].num_uses;
       values[id].is_used_elsewhere |= values[id].region != &region;
       values[id].user = user;
     };
+    const auto is_list = [&](ValueId id) {
+      return module_.functions[function].type(id).is_list();
+    };
     for (int i = 0; i < std::ssize(region.arguments); ++i)
-      values[region.arguments[i]] = {owner, i, true, num_loops, &region};
+      values[region.arguments[i]] = {owner, i, true, &region, nest};
     for (const Instruction& instruction : region.instructions) {
-      for (ValueId id : instruction.operands) use(id, &instruction);
-      const bool is_loop =
-          IsParallelLoop(instruction) ||
-          (instruction.opcode == Opcode::kWhile &&
-           instruction.attributes.Find(kLoopWithinStep) == nullptr);
+      if (instruction.opcode != Opcode::kOp ||
+          std::ranges::any_of(instruction.results, is_list)) {
+        for (ValueId id : instruction.operands) use(id, &instruction);
+      }
       for (const Region& inner : instruction.regions)
-        Index(function, inner, &instruction, num_loops + is_loop);
-      if (TargetsFunction(instruction.opcode)) {
-        const int callee = symbols_.FunctionIndex(instruction.target);
-        facts_[callee].calls.push_back(
-            {function, &instruction, num_loops + is_loop});
-        facts_[function].callees.push_back(callee);
-      }
-      for (int i = 0; i < std::ssize(instruction.results); ++i) {
-        values[instruction.results[i]] = {&instruction, i, false, num_loops,
-                                          &region};
-      }
+        Index(function, inner, &instruction, nest.Inside(instruction, inner));
+      if (TargetsFunction(instruction.opcode))
+        NoteCall(function, instruction, nest);
+      for (int i = 0; i < std::ssize(instruction.results); ++i)
+        values[instruction.results[i]] = {&instruction, i, false, &region,
+                                          nest};
     }
     for (ValueId id : region.results) use(id, nullptr);
   }
 
-  void CountLoopsAroundFunctions(int entry) {
-    facts_[entry].num_loops = 0;
-    for (std::vector<int> work = {entry}; !work.empty();) {
-      const FunctionFacts& caller = facts_[work.back()];
-      work.pop_back();
-      for (int index : caller.callees) {
-        FunctionFacts& callee = facts_[index];
-        if (callee.calls.size() != 1) continue;
-        callee.num_loops = caller.num_loops + callee.calls[0].num_loops;
-        work.push_back(index);
-      }
-    }
+  void NoteCall(int caller, const Instruction& call, const Nest& nest) {
+    const int callee = symbols_.FunctionIndex(call.target);
+    if (facts_[callee].num_calls > 1) return;
+    facts_[callee].caller = caller;
+    facts_[callee].call = &call;
+    unindexed_.emplace_back(callee,
+                            nest.Inside(call, module_.functions[callee].body));
   }
 
   // Leaves the taps of `output` in `found_`. Returns false if anything else
   // makes or changes it.
-  bool Follow(Place output) {
+  bool Follow(int entry, ValueId output) {
     found_.clear();
     seen_.clear();
-    Reach(output.first, output.second);
-    bool is_understood = true;
-    while (!work_.empty()) {
-      const Place place = work_.back();
+    work_.clear();
+    least_branches_ = 0;
+    for (Reach(entry, output); !work_.empty();) {
+      const auto [function, id, least_branches] = work_.back();
       work_.pop_back();
-      is_understood = is_understood && Visit(place.first, place.second);
+      least_branches_ = least_branches;
+      if (!Visit(function, id)) return false;
     }
-    return is_understood;
+    return true;
   }
 
   bool Reach(int function, ValueId id) {
-    if (seen_.emplace(function, id).second) work_.emplace_back(function, id);
+    if (seen_.emplace(function, id, least_branches_).second)
+      work_.emplace_back(function, id, least_branches_);
     return true;
   }
 
   bool Visit(int function, ValueId id) {
-    if (facts_[function].num_loops < 0) return false;
+    if (facts_[function].values.empty()) return false;
     const ValueInfo& info = module_.functions[function].values[id];
     if (info.is_constant()) return info.constant.num_elements() == 0;
     const Facts& value = facts_[function].values[id];
@@ -160,6 +195,9 @@ class TapFinder {
       }
       case Opcode::kIf:
       case Opcode::kCase:
+        if (value.nest.loop == nullptr)
+          least_branches_ =
+              std::max(least_branches_, value.nest.num_branches + 1);
         for (const Region& branch : source.regions)
           Reach(function, branch.results[value.position]);
         return true;
@@ -182,23 +220,26 @@ class TapFinder {
 
   bool VisitOp(int function, const Facts& result) {
     const Instruction& op = *result.source;
-    const int num_loops = facts_[function].num_loops + result.num_loops;
     if (op.op->list_role != ListRole::kNone) {
-      found_.push_back(&op);
-      // Otherwise some path may leave the element out of the output.
-      return num_loops == 1 && result.num_uses == 1 &&
-             !result.is_used_elsewhere && Reach(function, op.operands[0]);
+      found_.insert(&result);
+      // With other uses, some path may leave the element out of the output.
+      return result.nest.is_in_step_with_loop &&
+             result.nest.num_branches >= least_branches_ &&
+             result.num_uses == 1 && !result.is_used_elsewhere &&
+             Reach(function, op.operands[0]);
     }
+    if (op.IsOp("list_resize")) return Reach(function, op.operands[0]);
     // In a loop, each iteration would start the output afresh.
-    return num_loops == 0 &&
+    return result.nest.loop == nullptr &&
            (op.IsOp("list_new") ||
             (std::ranges::count(kArrangingOps, op.op->name) != 0 &&
              Reach(function, op.operands[0])));
   }
 
   bool VisitParameter(int function, int position) {
-    if (facts_[function].calls.empty()) return false;
-    const auto [caller, call, num_loops] = facts_[function].calls[0];
+    const int caller = facts_[function].caller;
+    const Instruction* call = facts_[function].call;
+    if (call == nullptr) return false;
     if (!IsParallelLoop(*call)) return Reach(caller, call->operands[position]);
     const int carried = (position - FutureParameter(*call, 0)) / 2;
     return carried < std::ssize(call->results) &&
@@ -208,10 +249,11 @@ class TapFinder {
 
   bool VisitCarried(int function, const Instruction& loop, int index) {
     const int body = symbols_.FunctionIndex(loop.target);
+    if (facts_[body].values.empty()) return false;
+    const std::vector<ValueId>& parameters =
+        module_.functions[body].body.arguments;
     const Facts& promise =
-        facts_[body]
-            .values[module_.functions[body]
-                        .body.arguments[FutureParameter(loop, index) + 1]];
+        facts_[body].values[parameters[FutureParameter(loop, index) + 1]];
     return promise.num_uses == 1 && promise.user != nullptr &&
            (promise.user->opcode == Opcode::kSet ||
             promise.user->opcode == Opcode::kForward) &&
@@ -223,9 +265,12 @@ class TapFinder {
   const Module& module_;
   const SymbolTable symbols_;
   std::vector<FunctionFacts> facts_;
+  std::vector<std::pair<int, Nest>> unindexed_;
+
   std::vector<Place> work_;
   absl::flat_hash_set<Place> seen_;
-  std::vector<const Instruction*> found_;
+  int least_branches_ = 0;  // Of the place that is being visited.
+  absl::flat_hash_set<const Facts*> found_;
 };
 
 }  // namespace

@@ -44,8 +44,12 @@ class StreamFinder {
     bool is_taken = false;
   };
 
-  // Only what computes from values at hand can move to another function.
+  // Only what computes from values at hand can move to another function. What
+  // adds to a list stays, where a subscriber can follow it.
   static bool CanMove(const Instruction& instruction) {
+    if (instruction.opcode == Opcode::kOp &&
+        instruction.op->list_role != ListRole::kNone)
+      return false;
     return IsPure(instruction) || instruction.opcode == Opcode::kPmap;
   }
 

@@ -8,16 +8,16 @@
 namespace mlrt::internal {
 
 void Answer::Give(absl::StatusOr<std::vector<Value>> values) {
-  End(std::move(values), /*is_given_up=*/false);
+  absl::MutexLock lock(mutex_);
+  if (std::exchange(is_given_, true)) return;
+  values_ = std::move(values);
+  if (!ended_.is_set()) ended_.Set();
 }
 
-void Answer::GiveUp() { End(absl::CancelledError(), /*is_given_up=*/true); }
-
-void Answer::End(absl::StatusOr<std::vector<Value>> values, bool is_given_up) {
+void Answer::GiveUp() {
   absl::MutexLock lock(mutex_);
   if (ended_.is_set()) return;
-  values_ = std::move(values);
-  was_given_up_ = is_given_up;
+  was_given_up_ = true;
   ended_.Set();
 }
 
@@ -28,6 +28,10 @@ bool Answer::was_given_up() const {
 
 absl::StatusOr<std::vector<Value>> Answer::Await(
     Interpreter& interpreter, absl::FunctionRef<void()> ask) {
+  {
+    absl::MutexLock lock(mutex_);
+    if (std::exchange(was_given_up_, false) && !is_given_) ended_.Reset();
+  }
   Run& run = interpreter.run;
   const auto wait = run.BeginOutsideWait(*interpreter.strand, *this);
   if (!wait) return absl::CancelledError();
@@ -41,6 +45,8 @@ absl::StatusOr<std::vector<Value>> Answer::Await(
   // Taking the lock also waits for the thread that woke this fiber to be done
   // with the scheduler, which may go away once the run ends.
   absl::MutexLock lock(mutex_);
+  if (was_given_up_) return absl::CancelledError();
+  if (!values_.ok()) return values_.status();
   return std::move(values_);
 }
 

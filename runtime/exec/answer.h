@@ -23,7 +23,8 @@ class Answer {
   void GiveUp();
 
   // Calls `ask`, unless the strand is already cancelled, and waits without
-  // holding a thread. Gives Cancelled if the run gave up.
+  // holding a thread. Gives Cancelled if the run gave up; a later run may then
+  // wait again.
   absl::StatusOr<std::vector<Value>> Await(Interpreter& interpreter,
                                            absl::FunctionRef<void()> ask);
 
@@ -31,10 +32,9 @@ class Answer {
   bool was_given_up() const;
 
  private:
-  void End(absl::StatusOr<std::vector<Value>> values, bool is_given_up);
-
   mutable absl::Mutex mutex_;
   absl::StatusOr<std::vector<Value>> values_ ABSL_GUARDED_BY(mutex_);
+  bool is_given_ ABSL_GUARDED_BY(mutex_) = false;
   bool was_given_up_ ABSL_GUARDED_BY(mutex_) = false;
   Event ended_;
 };

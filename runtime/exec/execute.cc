@@ -17,6 +17,9 @@ namespace {
 
 using Outcome = absl::StatusOr<std::vector<Value>>;
 
+// A flood of new runs must leave some for the runs in progress.
+constexpr int kMostFibersForNewRuns = FiberPool::kMaxLiveFibers / 8 * 7;
+
 // Once no fiber runs, ends the wait of the earliest whose wait is over. If
 // there is none, the program has a deadlock, and the earliest fiber that awaits
 // a future is told so.
@@ -56,6 +59,12 @@ class Execution final : private Task {
   // the outcome is known.
   Fiber* Next() {
     if (!run_) {
+      if (scheduler_.fibers().num_live() >= kMostFibersForNewRuns) {
+        outcome = absl::ResourceExhaustedError(
+            absl::StrCat("too many runs at once: the runtime has ",
+                         kMostFibersForNewRuns, " fibers in use"));
+        return nullptr;
+      }
       // Overlap keeps effects in program order, which is the serial run's
       // unless the program waits for later work.
       return Begin(is_out_of_order() && executable_.entry().has_effects
@@ -178,13 +187,17 @@ class Execution final : private Task {
 };
 
 void Continue(Scheduler& scheduler, std::unique_ptr<Execution> execution,
-              absl::AnyInvocable<void(Outcome)> done) {
+              absl::AnyInvocable<void(Outcome)> done, bool is_first) {
   Fiber* const fiber = execution->Next();
-  if (fiber == nullptr) return done(std::move(execution->outcome));
-  scheduler.Launch(*fiber, [&scheduler, execution = std::move(execution),
-                            done = std::move(done)]() mutable {
-    Continue(scheduler, std::move(execution), std::move(done));
-  });
+  if (fiber == nullptr && !is_first) return done(std::move(execution->outcome));
+  auto then = [&scheduler, execution = std::move(execution),
+               done = std::move(done), has_ended = fiber == nullptr]() mutable {
+    has_ended
+        ? done(std::move(execution->outcome))
+        : Continue(scheduler, std::move(execution), std::move(done), false);
+  };
+  fiber == nullptr ? scheduler.Defer(std::move(then))
+                   : scheduler.Launch(*fiber, std::move(then));
 }
 
 }  // namespace
@@ -201,7 +214,7 @@ void Start(const Executable& executable, Scheduler& scheduler,
            absl::AnyInvocable<void(Outcome)> done) {
   Continue(scheduler,
            std::make_unique<Execution>(executable, scheduler, inputs, options),
-           std::move(done));
+           std::move(done), /*is_first=*/true);
 }
 
 }  // namespace mlrt::internal

@@ -21,7 +21,7 @@ absl::StatusOr<std::vector<Value>> Execute(const Executable& executable,
                                            const ExecuteOptions& options = {});
 
 // The same without waiting. What the arguments refer to must last until `done`
-// is called.
+// is called, which another thread does.
 void Start(const Executable& executable, Scheduler& scheduler,
            absl::Span<const Value> inputs, const ExecuteOptions& options,
            absl::AnyInvocable<void(absl::StatusOr<std::vector<Value>>)> done);

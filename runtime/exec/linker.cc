@@ -52,7 +52,7 @@ class FunctionLinker {
     const std::vector<ValueId> owned(body.arguments.begin(), first_invariant);
     const Liveness liveness(function_, body, owned);
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, owned));
-    EmitDelivery();
+    EmitDelivery(body);
     DescribeUses(body.results, liveness, End(body), linked_.results);
     Emit({Operation::kReturn});
     return LayOutFrame();
@@ -152,15 +152,15 @@ class FunctionLinker {
 
   void EmitTaps(const Place& place) {
     const Taps* taps = linkage_.executable.link_options.taps;
-    if (taps == nullptr || !taps->contains(&place.instruction)) return;
-    for (int output : taps->at(&place.instruction))
+    if (taps == nullptr || !taps->outputs.contains(&place.instruction)) return;
+    for (int output : taps->outputs.at(&place.instruction))
       EmitStep(place, TapStep).index = output;
-    undelivered_tap_ = &place.instruction;
-    linked_.has_effects = true;
   }
-  void EmitDelivery() {
-    if (undelivered_tap_ != nullptr)
-      EmitExtraStep(*std::exchange(undelivered_tap_, nullptr), DeliverStep);
+  void EmitDelivery(const Region& body) {
+    const Taps* taps = linkage_.executable.link_options.taps;
+    if (taps == nullptr || !taps->bodies.contains(&body)) return;
+    EmitExtraStep(*taps->bodies.at(&body), DeliverStep);
+    linked_.has_effects = true;
   }
 
   // The slot of a condition, an index or a count, as a scalar.
@@ -434,7 +434,6 @@ class FunctionLinker {
         std::exchange(serial_loop_, std::ssize(linked_.serial_loops) - 1);
     const Liveness liveness(function_, body, body.arguments);
     const int top = Here();
-    const bool has_earlier_tap = undelivered_tap_ != nullptr;
     const LoopScalars scalars = LoopScalars::Plan(function_, body, liveness);
     for (const auto& [next, carried] : scalars.in_place)
       slots_[next] = SlotOf(carried);
@@ -443,7 +442,7 @@ class FunctionLinker {
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
     const bool is_within_step =
         linked_.serial_loops[serial_loop_].label.is_within_step;
-    if (!is_within_step && !has_earlier_tap) EmitDelivery();
+    EmitDelivery(body);
     Code repeat = test ? Code{.operation = test->operation,
                               .a = SlotOf(test->a),
                               .b = SlotOf(test->b)}
@@ -523,7 +522,6 @@ class FunctionLinker {
   std::vector<Slot> slots_;  // By ValueId.
   std::vector<int> ops_;     // The codes that need a Site.
   int serial_loop_ = -1;
-  const Instruction* undelivered_tap_ = nullptr;
   Slot chained_ = kNoSlot;  // What a chained code would read, if it came next.
   absl::flat_hash_set<const Instruction*>
       left_out_;  // Another code does their work.

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -43,6 +44,7 @@ class Run {
   struct History {
     bool has_had_effects = false;
     int64_t num_rows_delivered = 0;
+    std::shared_ptr<Answer> last_go_on;
   };
 
   Run(const Executable& executable, Scheduler& scheduler,

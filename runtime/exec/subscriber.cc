@@ -41,23 +41,25 @@ int64_t SizeOrZero(const Value& list) {
 absl::Status DeliverRow(Interpreter& interpreter,
                         const std::vector<Value>& lists, int64_t row) {
   Run& run = interpreter.run;
-  // A run that starts again computes the same rows.
-  if (run.num_rows_reached++ < run.history.num_rows_delivered)
+  Run::History& history = run.history;
+  // A run that starts again computes the same rows. The subscriber may still
+  // hold the last that it got.
+  if (++run.num_rows_reached < history.num_rows_delivered)
     return absl::OkStatus();
+  const bool is_new = run.num_rows_reached > history.num_rows_delivered;
   std::vector<Value> rows(lists.size());
   for (size_t i = 0; i < lists.size(); ++i) {
     if (row >= SizeOrZero(lists[i])) continue;
     MLRT_ASSIGN_OR_RETURN(rows[i], ListGet(lists[i], row, run.budget));
   }
-  const auto go_on = std::make_shared<Answer>();
-  absl::Status status =
-      go_on
-          ->Await(interpreter,
-                  [&] {
-                    ++run.history.num_rows_delivered;
-                    run.options.subscriber->Deliver(std::move(rows), go_on);
-                  })
-          .status();
+  const auto go_on = is_new ? std::make_shared<Answer>() : history.last_go_on;
+  const auto deliver = [&] {
+    if (!is_new) return;
+    ++history.num_rows_delivered;
+    history.last_go_on = go_on;
+    run.options.subscriber->Deliver(std::move(rows), go_on);
+  };
+  absl::Status status = go_on->Await(interpreter, deliver).status();
   if (!status.ok() && !run.ShouldAbort(*interpreter.strand)) run.Stop(status);
   return status;
 }

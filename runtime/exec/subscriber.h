@@ -10,10 +10,14 @@
 
 namespace mlrt::internal {
 
-// The instructions that add to a list that is an output, and for each the
-// indices of those outputs. Each is inside one loop and no more, apart from
-// loops `within_step`.
-using Taps = absl::flat_hash_map<const Instruction*, std::vector<int>>;
+// Where top-level loops collect outputs.
+struct Taps {
+  // The instructions that add to a list, and the outputs that the list becomes.
+  absl::flat_hash_map<const Instruction*, std::vector<int>> outputs;
+  // The bodies of their loops, each with its loop. A tap runs in the same
+  // strand as the body.
+  absl::flat_hash_map<const Region*, const Instruction*> bodies;
+};
 
 // Gets what the taps add, an iteration at a time, in serial order.
 class Subscriber {

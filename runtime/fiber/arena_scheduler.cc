@@ -8,7 +8,8 @@
 // - A seated thread with nothing to do spins briefly on its seat's mailbox, as
 //   waking it would cost more than the gaps between a loop's hand-overs.
 // - A launched job has no caller. oneTBB keeps one core for one, so a thread of
-//   ours *stands in* as a worker. Another sleeps until such a job's next timer.
+//   ours *stands in* as a worker; with a host's threads, only if none comes.
+//   Another sleeps until such a job's next timer.
 
 #include "runtime/fiber/arena_scheduler.h"
 
@@ -41,6 +42,8 @@ constexpr int64_t kSpinNanos = 60'000;
 // After this a spinner yields its core, in case there are more threads than
 // cores.
 constexpr int64_t kBusySpinNanos = 15'000;
+// How long a launched job waits for one of a host's threads.
+constexpr int64_t kOverdueNanos = 5'000'000;
 
 void Pause() {
 #if defined(__x86_64__)
@@ -119,15 +122,19 @@ class ArenaScheduler final
   void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) override {
     Job& job = first.job();
     Lock();
-    if (!timekeeper_) {
-      timekeeper_.emplace(WhileAlive(&ArenaScheduler::FireAlarms));
-      if (!enqueue_) stand_in_.emplace(WhileAlive(&ArenaScheduler::StandIn));
-      stand_in_is_idle_ = stand_in_.has_value();
-    }
+    ExpectLaunches();
     job.schedule.on_quiet = std::move(on_quiet);
     SetAlarm(job, job.next_timer());
     Push(first);
     Dispatch();
+    Unlock();
+  }
+
+  void Defer(absl::AnyInvocable<void()> task) override {
+    Lock();
+    ExpectLaunches();
+    deferred_.push_back(std::move(task));
+    timekeeper_->RingBy(0);
     Unlock();
   }
 
@@ -198,10 +205,17 @@ class ArenaScheduler final
     const bool wakes_stand_in = std::exchange(stand_in_is_due_, false);
     mutex_.unlock();
     if (wakes_stand_in) stand_in_->RingBy(0);
-    for (int i = 0; i < workers; ++i) {
-      std::function<void()> task = WhileAlive(&ArenaScheduler::Work);
-      enqueue_ ? enqueue_(std::move(task)) : arena_.enqueue(std::move(task));
-    }
+    for (int i = 0; i < workers; ++i) StartWorker();
+  }
+  void StartWorker() {
+    std::function<void()> task = WhileAlive(&ArenaScheduler::Work);
+    if (enqueue_) return enqueue_(std::move(task));
+#ifdef __SANITIZE_THREAD__
+    // oneTBB comes prebuilt, so the sanitizer cannot see it hand a task over.
+    std::thread(std::move(task)).detach();
+#else
+    arena_.enqueue(std::move(task));
+#endif
   }
   // A task for another thread, which may come to it after the runtime is gone.
   std::function<void()> WhileAlive(void (ArenaScheduler::*method)()) {
@@ -227,14 +241,23 @@ class ArenaScheduler final
 
   void Work() {
     Lock();
+    --workers_on_their_way_;
     ServeJobs();
     Unlock();
   }
 
   void StandIn() {
     Lock();
+    --workers_on_their_way_;
     ServeJobs();
     stand_in_is_idle_ = true;
+    Unlock();
+  }
+
+  // A host's threads may all be asleep in Drive(), behind a launched job.
+  void StandInIfOverdue() {
+    Lock();
+    if (workers_on_their_way_ > 0 && !queue_.empty()) ServeJobs();
     Unlock();
   }
 
@@ -250,13 +273,22 @@ class ArenaScheduler final
       StopRunning(job);
     }
     if (!alarms_.empty()) timekeeper_->RingBy(alarms_.begin()->first);
+    auto tasks = std::exchange(deferred_, {});
     Unlock();
+    for (absl::AnyInvocable<void()>& task : tasks) task();
   }
 
   // All that follows needs the lock. Some of it lets go for a while.
 
+  void ExpectLaunches() {
+    if (timekeeper_) return;
+    timekeeper_.emplace(WhileAlive(&ArenaScheduler::FireAlarms));
+    stand_in_.emplace(WhileAlive(enqueue_ ? &ArenaScheduler::StandInIfOverdue
+                                          : &ArenaScheduler::StandIn));
+    stand_in_is_idle_ = !enqueue_;
+  }
+
   void ServeJobs() {
-    --workers_on_their_way_;
     if (free_seats_.empty()) return;
     const int seat = TakeSeat(nullptr);
     while (!queue_.empty() || Spin(seat, kNever) || !queue_.empty()) {
@@ -324,6 +356,7 @@ class ArenaScheduler final
         if (job.schedule.caller_seat >= 0) continue;
         if (job.schedule.on_quiet) {
           if (!WakeStandIn()) RequestWorkers(1);
+          if (enqueue_) stand_in_->RingBy(Now() + kOverdueNanos);
           return;
         }
         job.schedule.caller_seat = TakeSeat(&job);
@@ -445,6 +478,7 @@ class ArenaScheduler final
   bool stand_in_is_idle_ = false;
   bool stand_in_is_due_ = false;
   std::set<std::pair<int64_t, Job*>> alarms_;  // Of launched jobs.
+  std::vector<absl::AnyInvocable<void()>> deferred_;
   std::optional<Alarm> timekeeper_;  // These two begin with the first launch.
   std::optional<Alarm> stand_in_;
 
@@ -455,14 +489,6 @@ class ArenaScheduler final
 }  // namespace
 
 std::shared_ptr<Scheduler> NewArenaScheduler(int threads, Enqueue enqueue) {
-#ifdef __SANITIZE_THREAD__
-  // oneTBB comes prebuilt, so the sanitizer cannot see it hand a task over.
-  if (!enqueue) {
-    enqueue = [](std::function<void()> task) {
-      std::thread(std::move(task)).detach();
-    };
-  }
-#endif
   return std::make_shared<ArenaScheduler>(threads, std::move(enqueue));
 }
 

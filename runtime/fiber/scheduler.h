@@ -26,6 +26,8 @@ class Scheduler {
   virtual void Drive(Fiber& first) = 0;
   // Has other threads do the same, and then call `on_quiet`.
   virtual void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) = 0;
+  // Calls `task` soon, on another thread.
+  virtual void Defer(absl::AnyInvocable<void()> task) = 0;
   // Any thread may call these two.
   virtual void MakeReady(Fiber& fiber) = 0;
   virtual void OnEarlierTimer(Job& job) = 0;

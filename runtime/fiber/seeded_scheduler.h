@@ -25,6 +25,7 @@ class SeededScheduler final : public Scheduler {
     Drive(first);
     on_quiet();
   }
+  void Defer(absl::AnyInvocable<void()> task) override { task(); }
   void MakeReady(Fiber& fiber) override;
   void OnEarlierTimer(Job&) override {}
   int32_t PollInterval() override {

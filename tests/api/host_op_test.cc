@@ -194,6 +194,10 @@ TEST(HostOpTest, ACompiledProgramNeedsItsOpsAgain) {
   ASSERT_OK_AND_ASSIGN(const std::string bytes,
                        ToBytes(MustAssemble(kSumOfLookups, true, {echo})));
   EXPECT_THAT(Program::FromBytes(bytes), FailsWith("lookup"));
+  HostOp with_effects = echo;
+  with_effects.has_effects = true;
+  EXPECT_THAT(Program::FromBytes(bytes, {with_effects}),
+              FailsWith("compiled for one that has none"));
   ASSERT_OK_AND_ASSIGN(const Program program,
                        Program::FromBytes(bytes, {echo}));
   EXPECT_THAT(Read(Runtime().Run(program, {{"n", Int(5)}}), "sum"),

@@ -1,11 +1,14 @@
 // Runs that end with a callback.
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -157,18 +160,65 @@ TEST(StartedRunTest, CountsIterations) {
   EXPECT_GT(stats.peak_memory, 0);
 }
 
+TEST(StartedRunTest, NeverCallsBackInsideStart) {
+  const auto thread_of = [](const Values& inputs, const RunOptions& options) {
+    std::promise<std::thread::id> thread;
+    Runtime().Start(MustAssemble(kCount), inputs, options,
+                    [&](const Outcome& outcome) {
+                      EXPECT_FALSE(outcome.ok());
+                      thread.set_value(std::this_thread::get_id());
+                    });
+    return thread.get_future().get();
+  };
+  EXPECT_NE(thread_of({}, {}), std::this_thread::get_id());
+  EXPECT_NE(thread_of(Inputs(1), {.max_memory = 0}),
+            std::this_thread::get_id());
+}
+
+TEST(StartedRunTest, ASessionReportsInOrder) {
+  Session session(Runtime({.threads = 4}), MustAssemble(kCount));
+  std::vector<int> reported;
+  for (int i = 0; i < 300; ++i)
+    session.Start(Inputs(0), {},
+                  [&reported, i](const Outcome&) { reported.push_back(i); });
+  EXPECT_OK(session.Run(Inputs(0)));
+  EXPECT_EQ(reported.size(), 300);
+  EXPECT_TRUE(std::ranges::is_sorted(reported));
+}
+
+TEST(HostArenaTest, ARunEndsEvenIfTheHostsThreadsAreAllTaken) {
+  std::atomic<int> num_tasks = 0;
+  const Runtime runtime(
+      {.threads = 2,
+       .enqueue = [&](const std::function<void()>&) { ++num_tasks; }});
+  std::future<Outcome> started = Start(runtime, Inputs(3));
+  EXPECT_THAT(Read(runtime.Run(MustAssemble(kCount), Inputs(4)), "count"),
+              ElementsAre(4));
+  EXPECT_THAT(Read(started.get(), "count"), ElementsAre(3));
+  EXPECT_GT(num_tasks, 0);
+}
+
+#ifndef __SANITIZE_THREAD__  // It cannot see into oneTBB.
 TEST(HostArenaTest, RunsOnTheHostsThreads) {
   tbb::task_arena arena(3);
-  std::promise<int> concurrency;
-  RuntimeOn(arena).Start(
-      MustAssemble(kCount), Inputs(5, 100), {}, [&](const Outcome& outcome) {
-        EXPECT_THAT(Read(outcome, "count"), ElementsAre(5));
-        concurrency.set_value(tbb::this_task_arena::current_thread_index() >= 0
-                                  ? tbb::this_task_arena::max_concurrency()
-                                  : 0);
-      });
-  EXPECT_EQ(concurrency.get_future().get(), 3);
+  const Runtime runtime = RuntimeOn(arena);
+  EXPECT_EQ(runtime.threads(), 3);
+  // On a loaded machine, the runtime's own thread may get there first.
+  bool was_in_arena = false;
+  for (int round = 0; round < 1000 && !was_in_arena; ++round) {
+    std::promise<bool> is_in_arena;
+    runtime.Start(
+        MustAssemble(kCount), Inputs(5, 100), {}, [&](const Outcome& outcome) {
+          EXPECT_THAT(Read(outcome, "count"), ElementsAre(5));
+          is_in_arena.set_value(tbb::this_task_arena::current_thread_index() >=
+                                    0 &&
+                                tbb::this_task_arena::max_concurrency() == 3);
+        });
+    was_in_arena = is_in_arena.get_future().get();
+  }
+  EXPECT_TRUE(was_in_arena);
 }
+#endif
 
 }  // namespace
 }  // namespace mlrt

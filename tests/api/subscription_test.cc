@@ -41,6 +41,7 @@ constexpr std::string_view kLoop = R"(
 constexpr std::string_view kWork[] = {
     "%one = div %gap, %gap\n %y = mul %x, %one\n %new = add %state, 0",
     "%one = div %gap, %gap\n %new = add %state, %one\n %y = mul %new, %x",
+    "%one = div %gap, %gap\n %y = mul %x, %one\n %new = list_size %more_a",
     "%late = delay %gap, 50\n %one = div %late, %late\n %y = mul %x, %one\n "
     "%new = add %state, %y",
 };
@@ -123,7 +124,7 @@ TEST(SubscriptionTest, TheSubscriberMayStopTheLoop) {
 TEST(SubscriptionTest, AKeptIterationHoldsTheLoopButNoThread) {
   const Runtime runtime({.threads = 1});
   const Program program =
-      MustAssemble(absl::StrReplaceAll(kLoop, {{"$WORK", kWork[2]}}));
+      MustAssemble(absl::StrReplaceAll(kLoop, {{"$WORK", kWork[3]}}));
   const Cancellation cancellation;
   std::atomic<int> count = 0;
   std::promise<Iteration> first;
@@ -163,6 +164,50 @@ TEST(SubscriptionTest, ARunThatStartsAgainRepeatsNoIteration) {
                            .parallel_iterations = 3,
                            .subscription = rows.Subscribe()}));
   EXPECT_THAT(rows.b, ElementsAre(0, 1, 4, 9, 16, 25, 36, 49));
+
+  // An iteration that is kept meanwhile still holds the loop, and can stop it.
+  std::optional<Iteration> kept;
+  int count = 0;
+  const auto keep_third = [&](Iteration iteration) {
+    if (++count == 3) kept = std::move(iteration);
+  };
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      Runtime()
+          .Run(MustAssemble(text), Inputs(8),
+               {.timeout = absl::Milliseconds(300),
+                .max_memory = 1 << 20,
+                .parallel_iterations = 4,
+                .subscription = Subscription{{}, keep_third}})
+          .status()));
+  EXPECT_LE(count, 3);
+}
+
+TEST(SubscriptionTest, FollowsAListThatGrowsInAFunction) {
+  Rows rows;
+  EXPECT_THAT(Runtime().Run(MustAssemble(R"(
+    func @main() -> (a: i64[?]) {
+      %none = list_new {dtype = i64}
+      %all = while true, %none (%i, %list: list<i64[*]>) {
+        %longer = call @write(%list, %i)
+        %gap = sub 2, %i
+        %ratio = div 9, %gap
+        %more = less 0, %ratio
+        yield %more, %longer
+      }
+      %stacked = list_stack %all
+      %a = ensure_shape %stacked {shape = [-1]}
+      return %a
+    }
+    func @write(%list: list<i64[*]>, %i: i64) -> list<i64[*]> {
+      %size = add %i, 1
+      %grown = list_resize %list, %size
+      %written = list_set %grown, %i, %i
+      return %written
+    })",
+                                         false),
+                            {}, {.subscription = rows.Subscribe()}),
+              FailsWith("iteration 2"));
+  EXPECT_THAT(rows.a, ElementsAre(0, 1));
 }
 
 TEST(SubscriptionTest, RefusesWhatNoLoopCollects) {
@@ -177,10 +222,10 @@ TEST(SubscriptionTest, RefusesWhatNoLoopCollects) {
                             {.subscription = rows.Subscribe({"c"})}),
               FailsWith("no output 'c'"));
 
-  // One list starts afresh in each iteration, and the other may drop an
-  // element.
+  // One list starts afresh in each iteration, one may drop an element, and one
+  // may not be chosen.
   const Program others = MustAssemble(R"(
-    func @main(%keep: bool) -> (fresh: list<i64>, maybe: list<i64>) {
+    func @main(%keep: bool) -> (fresh: list<i64>, maybe: list<i64>, late: list<i64>) {
       %none = list_new {dtype = i64}
       %fresh, %maybe = while true, %none, %none (%i, %old: list<i64>, %some: list<i64>) {
         %empty = list_new {dtype = i64}
@@ -190,7 +235,12 @@ TEST(SubscriptionTest, RefusesWhatNoLoopCollects) {
         %more = less %i, 3
         yield %more, %one, %chosen
       }
-      return %fresh, %maybe
+      %once = while true, %none (%i, %some: list<i64>) {
+        %pushed = list_push %some, %i
+        yield false, %pushed
+      }
+      %late = if %keep { yield %once } else { yield %none }
+      return %fresh, %maybe, %late
     })",
                                       false);
   EXPECT_THAT(Runtime().Run(others, {{"keep", Tensor::Scalar(true)}},
