@@ -1,0 +1,217 @@
+// Runtimes, sessions, and the options of their runs.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/time/time.h"
+#include "api/c/bridge.h"
+#include "api/c/mlrt.h"
+
+using mlrt::c_api::Create;
+using mlrt::c_api::CreateDefault;
+using mlrt::c_api::Guard;
+using mlrt::c_api::Open;
+using mlrt::c_api::OpenOrDefault;
+
+namespace {
+
+absl::StatusOr<mlrt::Runtime> NewRuntime(int32_t threads,
+                                         mlrt::RuntimeOptions options) {
+  if (threads < 0)
+    return mlrt::internal::Invalid("'threads' is negative: ", threads);
+  if (threads > 0) options.threads = threads;
+  return mlrt::Runtime(options);
+}
+
+mlrt::RunCallback Callback(mlrt_done_fn done, void* user) {
+  return [done, user](absl::StatusOr<mlrt::Values> outcome) {
+    mlrt_values* outputs = nullptr;
+    mlrt_error* error = Create(&outputs, [&] { return std::move(outcome); });
+    done(user, error, outputs);
+  };
+}
+
+}  // namespace
+
+mlrt_error* mlrt_cancellation_new(mlrt_cancellation** out) {
+  return CreateDefault(out);
+}
+void mlrt_cancellation_free(mlrt_cancellation* cancellation) {
+  delete Open(cancellation);
+}
+void mlrt_cancellation_cancel(const mlrt_cancellation* cancellation) {
+  Open(cancellation)->Cancel();
+}
+bool mlrt_cancellation_is_cancelled(const mlrt_cancellation* cancellation) {
+  return Open(cancellation)->cancelled();
+}
+
+mlrt_error* mlrt_run_stats_new(mlrt_run_stats** out) {
+  return CreateDefault(out);
+}
+void mlrt_run_stats_free(mlrt_run_stats* stats) { delete Open(stats); }
+int64_t mlrt_run_stats_peak_memory(const mlrt_run_stats* stats) {
+  return Open(stats)->peak_memory;
+}
+int64_t mlrt_run_stats_iterations(const mlrt_run_stats* stats) {
+  return Open(stats)->iterations;
+}
+int64_t mlrt_run_stats_queue_nanos(const mlrt_run_stats* stats) {
+  return absl::ToInt64Nanoseconds(Open(stats)->queue_time);
+}
+
+const mlrt_values* mlrt_iteration_outputs(const mlrt_iteration* iteration) {
+  return mlrt::c_api::Lend<mlrt_values>(&Open(iteration)->outputs());
+}
+void mlrt_iteration_stop(const mlrt_iteration* iteration) {
+  Open(iteration)->Stop();
+}
+void mlrt_iteration_free(mlrt_iteration* iteration) { delete Open(iteration); }
+
+mlrt_error* mlrt_run_options_new(mlrt_run_options** out) {
+  return CreateDefault(out);
+}
+void mlrt_run_options_free(mlrt_run_options* options) { delete Open(options); }
+void mlrt_run_options_set_timeout_nanos(mlrt_run_options* options,
+                                        int64_t nanos) {
+  Open(options)->timeout = absl::Nanoseconds(nanos);
+}
+void mlrt_run_options_set_cancellation(mlrt_run_options* options,
+                                       const mlrt_cancellation* cancellation) {
+  Open(options)->cancellation = cancellation == nullptr
+                                    ? std::nullopt
+                                    : std::optional(*Open(cancellation));
+}
+void mlrt_run_options_set_max_memory(mlrt_run_options* options, int64_t bytes) {
+  Open(options)->max_memory = bytes;
+}
+void mlrt_run_options_set_parallel_iterations(mlrt_run_options* options,
+                                              int64_t window) {
+  Open(options)->parallel_iterations = window;
+}
+void mlrt_run_options_set_stats(mlrt_run_options* options,
+                                mlrt_run_stats* stats) {
+  Open(options)->stats = Open(stats);
+}
+
+mlrt_error* mlrt_run_options_subscribe(mlrt_run_options* options,
+                                       const char* const* names, size_t count,
+                                       mlrt_iteration_fn on_iteration,
+                                       void* user) {
+  return Guard([&]() -> absl::Status {
+    MLRT_REQUIRE(options);
+    MLRT_REQUIRE(on_iteration);
+    mlrt::Subscription subscription;
+    for (size_t i = 0; i < count; ++i) {
+      if (names == nullptr || names[i] == nullptr)
+        return mlrt::internal::Invalid("name ", i, " is null");
+      subscription.outputs.emplace_back(names[i]);
+    }
+    subscription.on_iteration = [=](const mlrt::Iteration& iteration) {
+      mlrt_iteration* handle = nullptr;
+      mlrt_error_free(Create(&handle, [&] { return iteration; }));
+      // Without memory for the handle, stopping is better than skipping.
+      handle == nullptr ? iteration.Stop() : on_iteration(user, handle);
+    };
+    Open(options)->subscription = std::move(subscription);
+    return absl::OkStatus();
+  });
+}
+
+mlrt_error* mlrt_runtime_new(int32_t threads, mlrt_runtime** out) {
+  return Create(out, [&] { return NewRuntime(threads, {}); });
+}
+
+mlrt_error* mlrt_runtime_new_hosted(int32_t threads, mlrt_enqueue_fn enqueue,
+                                    void* user, mlrt_release_fn release,
+                                    mlrt_runtime** out) {
+  mlrt::c_api::UserData owner(user, release);
+  return Create(out, [&]() -> absl::StatusOr<mlrt::Runtime> {
+    MLRT_REQUIRE(enqueue);
+    const auto hand_over = [enqueue,
+                            data = owner.Share()](std::function<void()> task) {
+      enqueue(data->get(), mlrt::c_api::Give<mlrt_task>(std::move(task)));
+    };
+    return NewRuntime(threads, {.enqueue = hand_over});
+  });
+}
+
+void mlrt_task_run(mlrt_task* task) {
+  (*Open(task))();
+  delete Open(task);
+}
+
+void mlrt_runtime_free(mlrt_runtime* runtime) { delete Open(runtime); }
+
+int32_t mlrt_runtime_threads(const mlrt_runtime* runtime) {
+  return Open(runtime)->threads();
+}
+
+mlrt_error* mlrt_run(const mlrt_runtime* runtime, const mlrt_program* program,
+                     const mlrt_values* inputs, const mlrt_run_options* options,
+                     mlrt_values** outputs) {
+  return Create(outputs, [&]() -> absl::StatusOr<mlrt::Values> {
+    MLRT_REQUIRE(runtime);
+    MLRT_REQUIRE(program);
+    return Open(runtime)->Run(*Open(program), OpenOrDefault(inputs),
+                              OpenOrDefault(options));
+  });
+}
+
+mlrt_error* mlrt_start(const mlrt_runtime* runtime, const mlrt_program* program,
+                       const mlrt_values* inputs,
+                       const mlrt_run_options* options, mlrt_done_fn done,
+                       void* user) {
+  return Guard([&]() -> absl::Status {
+    MLRT_REQUIRE(runtime);
+    MLRT_REQUIRE(program);
+    MLRT_REQUIRE(done);
+    Open(runtime)->Start(*Open(program), OpenOrDefault(inputs),
+                         OpenOrDefault(options), Callback(done, user));
+    return absl::OkStatus();
+  });
+}
+
+mlrt_error* mlrt_session_new(const mlrt_runtime* runtime,
+                             const mlrt_program* program, mlrt_session** out) {
+  return Create(out, [&]() -> absl::StatusOr<mlrt::Session> {
+    MLRT_REQUIRE(runtime);
+    MLRT_REQUIRE(program);
+    return mlrt::Session(*Open(runtime), *Open(program));
+  });
+}
+
+void mlrt_session_free(mlrt_session* session) { delete Open(session); }
+
+mlrt_error* mlrt_session_run(mlrt_session* session, const mlrt_values* inputs,
+                             const mlrt_run_options* options,
+                             mlrt_values** outputs) {
+  return Create(outputs, [&]() -> absl::StatusOr<mlrt::Values> {
+    MLRT_REQUIRE(session);
+    return Open(session)->Run(OpenOrDefault(inputs), OpenOrDefault(options));
+  });
+}
+
+mlrt_error* mlrt_session_start(mlrt_session* session, const mlrt_values* inputs,
+                               const mlrt_run_options* options,
+                               mlrt_done_fn done, void* user) {
+  return Guard([&]() -> absl::Status {
+    MLRT_REQUIRE(session);
+    MLRT_REQUIRE(done);
+    Open(session)->Start(OpenOrDefault(inputs), OpenOrDefault(options),
+                         Callback(done, user));
+    return absl::OkStatus();
+  });
+}
+
+mlrt_error* mlrt_session_variables(const mlrt_session* session,
+                                   mlrt_values** out) {
+  return Create(out, [&]() -> absl::StatusOr<mlrt::Values> {
+    MLRT_REQUIRE(session);
+    return Open(session)->variables();
+  });
+}
