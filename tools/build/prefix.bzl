@@ -1,10 +1,20 @@
-"""Exposes the conda-forge prefix that ./bazelw installed as a repository."""
+"""Exposes the conda-forge prefix as repositories."""
+
+def _from_script(ctx, variable, script, argument):
+    """What ./bazelw put in `variable`. Another workspace has its own way to start Bazel."""
+    if ctx.os.environ.get(variable):
+        return ctx.os.environ[variable]
+    result = ctx.execute([ctx.path(script), argument], timeout = 3600)
+    if result.return_code != 0:
+        fail(result.stderr)
+    return result.stdout.strip()
+
+def _prefix(ctx):
+    lock = ctx.path(Label(":toolchain.lock"))
+    return ctx.path(_from_script(ctx, "MLRT_PREFIX", Label(":install-prefix"), lock))
 
 def _prefix_repository_impl(ctx):
-    prefix = ctx.os.environ.get("MLRT_PREFIX")
-    if not prefix:
-        fail("MLRT_PREFIX is not set: run ./bazelw in place of bazel")
-    prefix = ctx.path(prefix)
+    prefix = _prefix(ctx)
 
     # Abseil ships as dozens of small libraries. --as-needed drops the unused ones.
     absl = sorted([
@@ -14,7 +24,7 @@ def _prefix_repository_impl(ctx):
     ])
     ctx.template("BUILD.bazel", ctx.attr.build_file, {
         "%ABSL%": " ".join(absl),
-        "%PRECOMPILED%": ctx.os.environ["MLRT_PRECOMPILED"],
+        "%PRECOMPILED%": _from_script(ctx, "MLRT_PRECOMPILED", Label(":precompile"), prefix),
         "%PREFIX%": str(prefix),
     })
     for tool in ["flatc", "protoc"]:
@@ -24,5 +34,30 @@ prefix_repository = repository_rule(
     _prefix_repository_impl,
     attrs = {"build_file": attr.label()},
     environ = ["MLRT_PRECOMPILED", "MLRT_PREFIX"],
+    local = True,
+)
+
+def _python_repository_impl(ctx):
+    prefix = _prefix(ctx)
+    ctx.symlink(prefix.get_child("lib/python3.12/site-packages/nanobind"), "nanobind")
+
+    # The toolchain's headers give a module for 3.12 and later. 3.11 needs its own.
+    own = ctx.os.environ.get("MLRT_PYTHON_HEADERS")
+    headers = ctx.path(own) if own else prefix.get_child("include/python3.12")
+    if own and not (headers.basename == "python3.11" and headers.get_child("Python.h").exists):
+        fail("%s does not hold the headers of Python 3.11 (on Debian, install python3-dev)" % own)
+    for file in headers.readdir():
+        # Debian's pyconfig.h only points to this one.
+        of_machine = headers.dirname.get_child("x86_64-linux-gnu", headers.basename, file.basename)
+        ctx.symlink(of_machine if of_machine.exists else file, "python/" + file.basename)
+    ctx.file("wheel_tag", "cp311-cp311" if own else "cp312-abi3")
+    ctx.template("BUILD.bazel", ctx.attr.build_file, {
+        "%DEFINES%": "NB_COMPACT_ASSERTIONS" + ("" if own else " Py_LIMITED_API=0x030C0000"),
+    })
+
+python_repository = repository_rule(
+    _python_repository_impl,
+    attrs = {"build_file": attr.label()},
+    environ = ["MLRT_PREFIX", "MLRT_PYTHON_HEADERS"],
     local = True,
 )

@@ -3,6 +3,9 @@
 # Test code is not optimized, and has GoogleTest precompiled.
 TEST_COPTS = ["-O0", "-DMLRT_IS_TEST"]
 
+# Where this repository stands. It is empty unless another workspace builds it.
+_ROOT = Label("//:all").workspace_root
+
 def mlrt_test(name, srcs, deps, size = "small", **kwargs):
     """A GoogleTest binary."""
     native.cc_test(
@@ -36,7 +39,7 @@ def protobuf_library(name, src, **kwargs):
         name = name + "_sources",
         srcs = [src],
         outs = [stem + ".pb.cc", stem + ".pb.h"],
-        cmd = "$(execpath @deps//:bin/protoc) -I. --cpp_out=lite:$(GENDIR) $<",
+        cmd = "$(execpath @deps//:bin/protoc) -I%s --cpp_out=lite:$(GENDIR)/%s $<" % (_ROOT or ".", _ROOT),
         tools = ["@deps//:bin/protoc"],
     )
     native.cc_library(

@@ -1,0 +1,153 @@
+#include "api/python/convert.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/inlined_vector.h"
+#include "api/access.h"
+
+namespace mlrt::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+nb::dlpack::dtype DlpackType(Code code, size_t bytes) {
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytes), 1};
+}
+
+nb::dlpack::dtype DlpackType(DType dtype) {
+  const Code code = dtype == DType::kBool  ? Code::Bool
+                    : dtype <= DType::kI64 ? Code::Int
+                    : dtype <= DType::kU64 ? Code::UInt
+                    : dtype <= DType::kF16 ? Code::Float
+                                           : Code::Bfloat;
+  return DlpackType(code, SizeOf(dtype));
+}
+
+// Moves `object` to the heap, and gives that and the capsule that owns it.
+template <typename T>
+std::pair<const T&, nb::capsule> Own(T object) {
+  const T* moved = new T(std::move(object));
+  return {*moved, nb::capsule(moved, [](void* owned) noexcept {
+            delete static_cast<T*>(owned);
+          })};
+}
+
+template <typename... Qualifiers>
+nb::object MakeArray(const void* data, absl::Span<const int64_t> shape,
+                     const int64_t* strides, nb::dlpack::dtype dtype,
+                     nb::handle owner) {
+  const absl::InlinedVector<size_t, 8> dims(shape.begin(), shape.end());
+  // NumPy has no bfloat16 of its own.
+  const bool is_bfloat = dtype == DlpackType(DType::kBF16);
+  nb::object array = nb::cast(nb::ndarray<nb::numpy, Qualifiers...>(
+      const_cast<void*>(data), dims.size(), dims.data(), owner, strides,
+      is_bfloat ? DlpackType(DType::kU16) : dtype));
+  if (!is_bfloat) return array;
+  return array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+}
+
+nb::object ToArray(const Tensor& tensor) {
+  const auto [own, owner] =
+      Own(Access::Unwrap(tensor).is_writable()
+              ? tensor
+              : OrRaise(Tensor::Copy(tensor.dtype(), tensor.shape(),
+                                     tensor.data())));
+  return MakeArray(own.data(), own.shape(), nullptr, DlpackType(own.dtype()),
+                   owner);
+}
+
+nb::object ToObject(const Value& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return ToArray(*tensor);
+  const auto* list = std::get_if<List>(&value);
+  if (list == nullptr) return nb::none();
+  nb::list arrays;
+  for (const Tensor& element : *list) arrays.append(ToArray(element));
+  return arrays;
+}
+
+absl::StatusOr<Tensor> BorrowTensor(nb::handle pair) {
+  const auto dtype = static_cast<DType>(nb::cast<uint8_t>(pair[0]));
+  const nb::object array = pair[1];
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_ND) != 0)
+    throw nb::python_error();
+  const absl::Cleanup release = [&] { PyBuffer_Release(&view); };
+  return Tensor::Borrow(dtype, absl::MakeConstSpan(view.shape, view.ndim),
+                        view.buf);
+}
+
+absl::StatusOr<Value> BorrowValue(nb::handle input) {
+  if (input.is_none()) return Value();
+  if (!nb::isinstance<nb::list>(input)) return BorrowTensor(input);
+  List list;
+  for (const nb::handle element : input) {
+    absl::StatusOr<Tensor> tensor = BorrowTensor(element);
+    if (!tensor.ok()) return tensor.status();
+    list.push_back(*tensor);
+  }
+  return list;
+}
+
+}  // namespace
+
+void Raise(const absl::Status& status) {
+  const nb::module_ errors = nb::module_::import_("mlrt._errors");
+  const nb::object type = errors.attr("BY_CODE").attr("get")(
+      status.raw_code(), errors.attr("Error"));
+  const nb::object message = nb::steal(
+      PyUnicode_DecodeUTF8(status.message().data(),
+                           std::ssize(status.message()), "backslashreplace"));
+  if (message.is_valid()) PyErr_SetObject(type.ptr(), message.ptr());
+  throw nb::python_error();
+}
+
+nb::str ToText(std::string_view bytes) {
+  PyObject* text =
+      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(text);
+}
+
+std::string FromText(nb::handle text) {
+  const auto bytes = nb::steal<nb::bytes>(
+      PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
+  if (!bytes.is_valid()) throw nb::python_error();
+  return {bytes.c_str(), bytes.size()};
+}
+
+Values BorrowInputs(const nb::dict& inputs) {
+  Values values;
+  values.reserve(inputs.size());
+  for (const auto [key, input] : inputs) {
+    std::string name = FromText(key);
+    absl::StatusOr<Value> value = BorrowValue(input);
+    if (!value.ok()) {
+      Raise(absl::Status(
+          value.status().code(),
+          absl::StrCat("input '", name, "': ", value.status().message())));
+    }
+    values.push_back({std::move(name), *std::move(value)});
+  }
+  return values;
+}
+
+nb::dict ToArrays(const Values& values) {
+  nb::dict arrays;
+  for (const auto& [name, value] : values)
+    arrays[ToText(name)] = ToObject(value);
+  return arrays;
+}
+
+nb::object FromDlpack(const nb::ndarray<nb::ro>& array) {
+  if (array.device_type() != nb::device::cpu::value)
+    throw nb::value_error("it is not in the CPU's memory");
+  const auto [own, owner] = Own(array);
+  return MakeArray<nb::ro>(own.data(), {own.shape_ptr(), own.ndim()},
+                           own.stride_ptr(), own.dtype(), owner);
+}
+
+}  // namespace mlrt::python

@@ -1,0 +1,37 @@
+"""Runs machine-learning programs that loop.
+
+model = mlrt.load("model.onnx")
+outputs = model.run({"x": array})
+"""
+
+from ._errors import (
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    MemoryLimitError,
+    NotFoundError,
+    UnsupportedError,
+)
+from ._model import Model, RunOptions, Session, from_bytes, load
+from ._ports import Port
+from ._stream import Stream
+
+__all__ = [
+    "DeadlineExceededError",
+    "Error",
+    "InvalidArgumentError",
+    "MemoryLimitError",
+    "Model",
+    "NotFoundError",
+    "Port",
+    "RunOptions",
+    "Session",
+    "Stream",
+    "UnsupportedError",
+    "from_bytes",
+    "load",
+]
+
+# Tracebacks and pickles should use the public names, which will not move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

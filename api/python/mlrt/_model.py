@@ -1,0 +1,211 @@
+"""Loading and running models."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from . import _native
+from ._errors import InvalidArgumentError
+from ._ports import Port, make_ports, prepare
+from ._stream import Stream
+
+Path: TypeAlias = str | os.PathLike[str]
+AUTO_WINDOW = 0
+MAX_INT64 = 2**63 - 1
+MAX_THREADS = 1024
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of every kind of run."""
+
+    timeout: float | None  # Seconds, with the time in the queue.
+    max_memory: int | None  # Bytes. Inputs and weights do not count.
+    parallel_iterations: int | Literal["auto"] | None  # The window of every loop.
+
+
+def check_count(name: str, value: Any, most: int = MAX_INT64) -> int:
+    if not hasattr(value, "__index__") or not 1 <= value <= most:
+        limit = "of at least 1" if most == MAX_INT64 else f"from 1 to {most}"
+        raise InvalidArgumentError(f"{name} must be an integer {limit}, not {value!r}")
+    return int(value)
+
+
+def _limits(
+    timeout: float | None = None,
+    max_memory: int | None = None,
+    parallel_iterations: int | Literal["auto"] | None = None,
+) -> tuple[float, int | None, int | None]:
+    if timeout is None:
+        timeout = math.inf
+    elif math.isnan(timeout):
+        raise InvalidArgumentError("timeout is not a number")
+    if max_memory is not None:
+        max_memory = check_count("max_memory", max_memory)
+    if parallel_iterations == "auto":
+        parallel_iterations = AUTO_WINDOW
+    elif parallel_iterations is not None:
+        parallel_iterations = check_count("parallel_iterations", parallel_iterations)
+    return timeout, max_memory, parallel_iterations
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _threads(threads: int | None) -> int | None:
+    return None if threads is None else check_count("threads", threads, MAX_THREADS)
+
+
+class _Runner:
+    """What a model and a session have in common."""
+
+    def __init__(self, target: _native.Target, ports: Mapping[str, Port]) -> None:
+        self._target = target
+        self._ports = ports
+
+    def _new_run(
+        self, inputs: Mapping[str, Any] | None, options: RunOptions
+    ) -> _native.Run:
+        if inputs is None:
+            inputs = {}
+        elif not isinstance(inputs, dict | Mapping):
+            found = type(inputs).__name__
+            raise TypeError(f"inputs must be a dict of values by name, not {found}")
+        prepared = prepare(inputs, self._ports)
+        return _native.Run(self._target, prepared, *_limits(**options))
+
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """Returns the outputs by name: arrays, lists of arrays, or None.
+
+        It releases the GIL. The input arrays must not change while it runs.
+        """
+        run = self._new_run(inputs, options)
+        is_main_thread = threading.get_ident() == threading.main_thread().ident
+        # SIGINT stops the run, to no effect. If its handler does not raise,
+        # the run starts again.
+        while (outputs := run.here(is_main_thread)) is None:
+            pass
+        return outputs
+
+    async def run_async(
+        self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
+        """As run(), on the runtime's threads. Cancelling the task stops it."""
+        run = self._new_run(inputs, options)
+        run.start(None)
+        stream = Stream(run)
+        await anext(stream, None)  # Without a subscription, this is the end.
+        return stream.result
+
+    def stream(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: str | Iterable[str] = (),
+        **options: Unpack[RunOptions],
+    ) -> Stream:
+        """Starts a run, and gives its loop's results while the loop still runs.
+
+        `outputs` names those to stream. By default, it is all that can.
+        """
+        run = self._new_run(inputs, options)
+        run.start(_names(outputs))
+        return Stream(run)
+
+
+class Session(_Runner):
+    """One stream's state: a model's variables, kept from run to run.
+
+    They change only when a run succeeds. Concurrent runs take turns.
+    """
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """Copies of the variables, as the last successful run left them."""
+        return self._target.variables()
+
+
+class Model(_Runner):
+    """An immutable program, from load() or from_bytes().
+
+    Any number of threads and tasks may run it at once, and it can be pickled.
+    Each run starts with the variables at their initial values.
+    """
+
+    def __init__(self, target: _native.Target, threads: int | None) -> None:
+        self.inputs = make_ports(target.inputs())
+        self.outputs = make_ports(target.outputs())
+        super().__init__(target, {port.name: port for port in self.inputs})
+        self._threads = threads
+
+    def session(self) -> Session:
+        return Session(self._target.new_session(), self._ports)
+
+    def to_bytes(self) -> bytes:
+        """The contents of a .mlrt file that holds the compiled model."""
+        return self._target.to_bytes()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": 1, "program": self.to_bytes(), "threads": self._threads}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != 1:
+            raise InvalidArgumentError("the model was pickled by a later mlrt")
+        threads = state["threads"]
+        Model.__init__(self, _native.from_bytes(state["program"], threads), threads)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name}: {port.type}" for port in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"<mlrt.Model ({inputs}) -> ({outputs})>"
+
+
+def load(
+    path: Path,
+    *,
+    threads: int | None = None,
+    optimize: bool = True,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    signature: str = "",
+    tags: str | Iterable[str] = (),
+    feeds: str | Iterable[str] = (),
+    fetches: str | Iterable[str] = (),
+) -> Model:
+    """Loads a .mlrt, .mlasm, .onnx or .pb file, or the folder of a SavedModel.
+
+    `threads` is the most that work at once, by default one for each CPU. Models
+    with the same value share their threads. `input_shapes` narrows the shapes of
+    inputs, with -1 or None where one may vary. The last four are for TensorFlow.
+    """
+    threads = _threads(threads)
+    shapes = {
+        name: [-1 if dim is None else dim for dim in shape]
+        for name, shape in (input_shapes or {}).items()
+    }
+    target, messages = _native.load(
+        os.fsencode(path),
+        threads,
+        optimize,
+        shapes,
+        signature,
+        _names(tags),
+        _names(feeds),
+        _names(fetches),
+    )
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return Model(target, threads)
+
+
+def from_bytes(
+    data: bytes | bytearray | memoryview, *, threads: int | None = None
+) -> Model:
+    """As load(), for the contents of a .mlrt file."""
+    threads = _threads(threads)
+    return Model(_native.from_bytes(bytes(data), threads), threads)

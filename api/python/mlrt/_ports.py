@@ -1,0 +1,111 @@
+"""A model's inputs and outputs, and what Python values may be given to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._errors import InvalidArgumentError
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Tensor: TypeAlias = tuple[int, Array]  # The number of its type, and its elements.
+
+# In the order of mlrt::DType.
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64"),
+    *("float32", "float64", "float16", "bfloat16"),
+)
+BFLOAT16 = DTYPES.index("bfloat16")
+# A dtype's name is slow to get, and its hash is not.
+NUMBERS = {np.dtype(name): number for number, name in enumerate(DTYPES[:BFLOAT16])}
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output. For a list, `dtype` and `shape` are its elements'."""
+
+    name: str
+    dtype: str  # NumPy's name, such as "float32".
+    shape: tuple[int, ...] | None  # -1 where it may vary; None if the rank may.
+    is_list: bool
+    is_optional: bool
+    can_stream: bool
+    type: str  # As mlrt writes it, such as "f32[?,16]".
+
+
+def make_ports(described: "list[_native._Port]") -> tuple[Port, ...]:
+    return tuple(
+        Port(
+            port[0],
+            DTYPES[port[1]],
+            None if port[2] is None else tuple(port[2]),
+            *port[3:],
+        )
+        for port in described
+    )
+
+
+def _from_numbers(numbers: Any, dtype: str) -> Array:
+    """Python's numbers have no width, so they take the input's type."""
+    found = np.asarray(numbers)
+    if found.dtype.kind not in "biuf":
+        raise ValueError("expected numbers of at most 64 bits")
+    if dtype == "bfloat16":
+        import ml_dtypes
+
+        return found.astype(ml_dtypes.bfloat16)
+    if found.dtype == dtype:
+        return found
+    with np.errstate(over="raise", invalid="raise"):
+        array = np.array(numbers, dtype)
+    if array.dtype.kind != "f" and not np.array_equal(array, found):
+        raise ValueError(f"it has a number that {dtype} cannot hold")
+    return array
+
+
+def _to_tensor(value: Any, port: Port) -> Tensor:
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+    elif isinstance(value, int | float | list | tuple | range):
+        array = _from_numbers(value, port.dtype)
+    elif hasattr(value, "__dlpack__"):
+        array = _native.from_dlpack(value)
+    else:
+        array = np.asarray(value)
+
+    number = NUMBERS.get(array.dtype)
+    if number is None:  # It is byte-swapped, bfloat16, or of no use.
+        if array.dtype.name not in DTYPES:
+            found = array.dtype if array is value else type(value).__name__
+            raise ValueError(f"expected {port.type}, found {found}")
+        number = DTYPES.index(array.dtype.name)
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        if number == BFLOAT16:
+            array = array.view(np.uint16)
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy()
+    return number, array
+
+
+def prepare(
+    inputs: Mapping[str, Any], ports: Mapping[str, Port]
+) -> dict[str, Tensor | list[Tensor] | None]:
+    """Makes each input dense. The runtime checks names, types and shapes."""
+    prepared: dict[str, Tensor | list[Tensor] | None] = {}
+    for name, value in inputs.items():
+        if not isinstance(name, str):
+            raise TypeError(f"the name of an input must be a str, not {name!r}")
+        port = ports.get(name)
+        try:
+            if value is None or port is None:
+                prepared[name] = None
+            elif port.is_list and isinstance(value, list | tuple):
+                prepared[name] = [_to_tensor(element, port) for element in value]
+            else:
+                prepared[name] = _to_tensor(value, port)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"input '{name}': {error}") from error
+    return prepared

@@ -1,0 +1,137 @@
+#include "api/python/process.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <cerrno>
+#include <functional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace mlrt::python {
+namespace {
+
+Process* current = nullptr;
+
+// A signal handler may not cancel, so it wakes a thread that does.
+sem_t wake_watcher;
+std::atomic<bool> was_interrupted = false;
+struct sigaction python_action;
+
+void OnInterrupt(int signal, siginfo_t* info, void* context) {
+  const int saved_errno = errno;
+  if ((python_action.sa_flags & SA_SIGINFO) != 0) {
+    python_action.sa_sigaction(signal, info, context);
+  } else {
+    python_action.sa_handler(signal);
+  }
+  was_interrupted = true;
+  sem_post(&wake_watcher);
+  errno = saved_errno;
+}
+
+// The first wait on any absl::Mutex measures the CPU's clock, for milliseconds.
+// If a fork cut that short on another thread, the child's waits would never
+// end.
+void FinishAbseilsSetUp() {
+  absl::Mutex mutex;
+  const bool never = false;
+  absl::MutexLock lock(mutex);
+  mutex.AwaitWithTimeout(absl::Condition(&never), absl::ZeroDuration());
+}
+
+}  // namespace
+
+Process& Process::Current() {
+  [[maybe_unused]] static const bool is_made = [] {
+    current = new Process();
+    sem_init(&wake_watcher, 0, 0);
+    pthread_atfork(&FinishAbseilsSetUp, nullptr, &ReplaceAfterFork);
+    return true;
+  }();
+  return *current;
+}
+
+// The old one is left as it is, since a lost thread may hold its locks.
+void Process::ReplaceAfterFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const Process& parent = *std::exchange(current, new Process());
+  current->has_lost_tbb_ = parent.has_lost_tbb_ || !parent.runtimes_.empty();
+  sem_init(&wake_watcher, 0, 0);
+  if (parent.interruptible_ != nullptr)
+    sigaction(SIGINT, &python_action, nullptr);
+}
+
+const Runtime& Process::RuntimeWith(std::optional<int> threads) {
+  RuntimeOptions options = {.threads = threads};
+  // oneTBB would wait for workers that it started before the fork.
+  if (has_lost_tbb_) {
+    options.enqueue = [](std::function<void()> task) {
+      std::thread(std::move(task)).detach();
+    };
+  }
+  absl::MutexLock lock(mutex_);
+  return runtimes_.try_emplace(threads, options).first->second;
+}
+
+void Process::Add(const Cancellation* run) {
+  absl::MutexLock lock(mutex_);
+  runs_.insert(run);
+}
+
+void Process::Remove(const Cancellation* run) {
+  absl::MutexLock lock(mutex_);
+  runs_.erase(run);
+}
+
+void Process::StopAll() {
+  std::vector<Cancellation> runs;
+  {
+    absl::MutexLock lock(mutex_);
+    runs.reserve(runs_.size());
+    for (const Cancellation* run : runs_) runs.push_back(*run);
+  }
+  // Without the lock, as a run that is still queued may end inside the call.
+  for (const Cancellation& run : runs) run.Cancel();
+  const auto is_idle = [this] { return runs_.empty(); };
+  absl::MutexLock lock(mutex_, absl::Condition(&is_idle));
+}
+
+void Process::SetInterruptible(const Cancellation* run) {
+  absl::MutexLock lock(mutex_);
+  if (!has_watcher_) std::thread(&Process::WatchForInterrupts, this).detach();
+  has_watcher_ = true;
+  was_interrupted = false;
+  interruptible_ = run;
+}
+
+void Process::WatchForInterrupts() {
+  while (true) {
+    sem_wait(&wake_watcher);
+    absl::MutexLock lock(mutex_);
+    if (interruptible_ != nullptr && was_interrupted) interruptible_->Cancel();
+  }
+}
+
+InterruptScope::InterruptScope(const Cancellation& run) {
+  sigaction(SIGINT, nullptr, &python_action);
+  if (python_action.sa_handler == SIG_DFL ||
+      python_action.sa_handler == SIG_IGN) {
+    return;
+  }
+  Process::Current().SetInterruptible(&run);
+  struct sigaction action = python_action;
+  action.sa_flags |= SA_SIGINFO;
+  action.sa_sigaction = &OnInterrupt;
+  sigaction(SIGINT, &action, nullptr);
+  is_installed_ = true;
+}
+
+InterruptScope::~InterruptScope() {
+  if (!is_installed_) return;
+  sigaction(SIGINT, &python_action, nullptr);
+  Process::Current().SetInterruptible(nullptr);
+}
+
+}  // namespace mlrt::python

@@ -1,0 +1,105 @@
+"""Signals, exit and fork, each in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import unittest
+
+PRELUDE = """
+import asyncio, os, signal, threading, time
+import mlrt
+from programs import ENDLESS, SQUARES, assemble, example
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+count = example("count", threads=2)
+
+def interrupt_soon():
+    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+"""
+
+
+class ProcessTest(unittest.TestCase):
+    def check(self, script, expected):
+        done = subprocess.run(
+            [sys.executable, "-W", "ignore", "-c", PRELUDE + textwrap.dedent(script)],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            capture_output=True,
+            text=True,
+            timeout=50,
+            check=False,
+        )
+        self.assertEqual((done.stderr, done.returncode), ("", 0))
+        self.assertEqual(done.stdout.split(), expected.split())
+
+    def test_ctrl_c_stops_every_kind_of_run(self):
+        script = """
+            for run in [
+                lambda: count.run(ENDLESS),
+                lambda: count.session().run(ENDLESS),
+                lambda: asyncio.run(count.run_async(ENDLESS)),
+                lambda: all(assemble(SQUARES).stream(ENDLESS | {"bad": -1})),
+            ]:
+                try:
+                    interrupt_soon()
+                    run()
+                except KeyboardInterrupt:
+                    print(count.run({"n": 3})["sum"])
+        """
+        self.check(script, "3 3 3 3")
+
+    def test_a_handler_that_does_not_raise_leaves_the_result(self):
+        script = """
+            signal.signal(signal.SIGINT, lambda *_: print("handled"))
+            interrupt_soon()
+            print(example("lookup").run({"n": 300}, parallel_iterations=1)["sum"])
+        """
+        self.check(script, f"handled {sum(i * i for i in range(300))}")
+
+    def test_exit_with_runs_in_flight(self):
+        script = """
+            def again_and_again():
+                while True:
+                    count.run({"n": 1000})
+
+            for target in [
+                lambda: count.run(ENDLESS),
+                lambda: asyncio.run(count.run_async(ENDLESS)),
+                lambda: all(assemble(SQUARES).stream(ENDLESS | {"bad": -1})),
+                again_and_again,
+            ]:
+                threading.Thread(target=target, daemon=True).start()
+            stream = assemble(SQUARES).stream(ENDLESS | {"bad": -1})
+            time.sleep(0.2)
+            print(next(stream)["squares"])
+        """
+        self.check(script, "0")
+
+    def test_a_forked_child_runs_its_parents_models(self):
+        script = """
+            squares = assemble(SQUARES, threads=2)
+            session, stream = count.session(), squares.stream(ENDLESS | {"bad": -1})
+            count.run({"n": 1})
+            next(stream)
+            time.sleep(0.1)  # The stream's run is now waiting, and not working.
+            if os.fork() == 0:
+                print(count.run({"n": 3}, parallel_iterations=2)["sum"])
+                print(asyncio.run(count.session().run_async({"n": 4}))["sum"])
+                print(len(list(squares.stream({"n": 5, "bad": -1}))))
+                for use in [lambda: session.run({"n": 1}), lambda: next(stream)]:
+                    try:
+                        use()
+                    except mlrt.Error as error:
+                        print("fork" in str(error))
+                try:
+                    interrupt_soon()
+                    count.run(ENDLESS)
+                except KeyboardInterrupt:
+                    raise SystemExit
+            print(os.wait()[1], next(stream)["squares"])
+        """
+        self.check(script, "3 6 5 True True 0 1")
+
+
+if __name__ == "__main__":
+    unittest.main()
