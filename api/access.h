@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "api/mlrt.h"
 #include "runtime/exec/executable.h"
+#include "runtime/exec/execute_options.h"
 #include "runtime/value/value.h"
 
 namespace mlrt {
@@ -27,6 +28,7 @@ struct Program::Impl {
   std::shared_ptr<const internal::Taps> taps;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::shared_ptr<const internal::LoopWindows> windows = nullptr;  // If tuned.
 };
 
 struct Access {
@@ -45,6 +47,11 @@ struct Access {
   static const internal::Taps& TapsOf(const Program& program) {
     return *program.impl_->taps;
   }
+  static const internal::LoopWindows* WindowsOf(const Program& program) {
+    return program.impl_->windows.get();
+  }
+  static Program WithWindows(const Program& program,
+                             internal::LoopWindows windows);
   // Checks the inputs, and puts them in the order of the parameters.
   static absl::Status BindInputs(const Program& program, const Values& inputs,
                                  absl::Span<internal::Value> arguments);

@@ -11,12 +11,12 @@
 #include "absl/strings/str_join.h"
 #include "api/access.h"
 #include "api/host_op_set.h"
+#include "api/source.h"
 #include "compiler/emit/writer.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/explain.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/tensorflow/importer.h"
-#include "compiler/text/parser.h"
 #include "compiler/text/printer.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
@@ -48,9 +48,14 @@ absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
   const std::string extension = Extension(path);
   if (std::error_code error;
       extension == ".pb" || std::filesystem::is_directory(path, error)) {
-    return internal::ImportTensorFlow(
-        path, {options.signature, options.tags, options.feeds, options.fetches},
-        ops);
+    MLRT_ASSIGN_OR_RETURN(const std::string graph_file,
+                          internal::TensorFlowGraphFile(path));
+    return internal::WithSourceFile(
+        internal::ImportTensorFlow(
+            path,
+            {options.signature, options.tags, options.feeds, options.fetches},
+            ops),
+        graph_file);
   }
   if (!options.signature.empty() || !options.tags.empty() ||
       !options.feeds.empty() || !options.fetches.empty()) {
@@ -59,7 +64,8 @@ absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
         ": only a TensorFlow model has signatures, tags, feeds and fetches");
   }
   if (extension == ".mlrt") return ReadCompiled(path, ops);
-  if (extension == ".onnx") return internal::ImportOnnx(path, ops);
+  if (extension == ".onnx")
+    return internal::WithSourceFile(internal::ImportOnnx(path, ops), path);
   if (extension != ".mlasm") {
     return Invalid(path,
                    ": expected a .mlrt, .mlasm, .onnx or .pb file, or the "
@@ -67,7 +73,7 @@ absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
   }
   MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
                         internal::MapFile(path));
-  return internal::ParseModule(
+  return internal::ParseSource(
       file.bytes, std::filesystem::path(path).filename().string(), ops);
 }
 
@@ -175,7 +181,7 @@ absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
                                  const CompileOptions& options) {
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
-  MLRT_ASSIGN_OR_RETURN(Module module, internal::ParseModule(text, name, *ops));
+  MLRT_ASSIGN_OR_RETURN(Module module, internal::ParseSource(text, name, *ops));
   MLRT_RETURN_IF_ERROR(Compile(module, *ops, options, options.optimize));
   return Access::MakeProgram(std::move(module), ops);
 }

@@ -21,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "host_op.h"
+#include "profile.h"
 #include "value.h"
 
 namespace mlrt {
@@ -51,6 +52,11 @@ class Program {
   // Reads the contents of a .mlrt file, and keeps a copy.
   static absl::StatusOr<Program> FromBytes(std::string_view bytes,
                                            const HostOps& ops = {});
+
+  // The same program, with the windows of a file that mlrt-tune wrote. It
+  // shares this one's code and weights. A file made for another model is an
+  // error.
+  absl::StatusOr<Program> WithTuning(const std::string& path) const;
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
@@ -135,6 +141,10 @@ struct RunOptions {
   std::optional<int64_t> parallel_iterations;
   RunStats* stats = nullptr;  // Filled in when the run ends.
   std::optional<Subscription> subscription;
+  // Filled in if the run succeeds. A run with either measures itself, which
+  // slows its shortest ops. A run with neither pays nothing.
+  Profile* profile = nullptr;
+  std::string* trace = nullptr;  // As JSON in Chrome's Trace Event format.
 };
 inline constexpr int64_t kAutoWindow = 0;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/access.h"
+#include "api/recording.h"
 #include "runtime/base/status.h"
 #include "runtime/fiber/machine.h"
 #include "runtime/value/list.h"
@@ -77,15 +78,20 @@ absl::Status Request::Prepare(const Values& inputs,
                      .max_memory = std::max<int64_t>(
                          options_.max_memory.value_or(ThisMachine().memory), 0),
                      .window = options_.parallel_iterations,
-                     .stats = options_.stats != nullptr ? &stats_ : nullptr};
+                     .stats = options_.stats != nullptr ? &stats_ : nullptr,
+                     .loop_windows = Access::WindowsOf(program_)};
 
-  LinkOptions link_options;
+  LinkOptions link_options = {.has_probes = options_.profile != nullptr ||
+                                            options_.trace != nullptr};
   if (options_.subscription) {
     MLRT_RETURN_IF_ERROR(Subscribe(*options_.subscription));
     link_options.taps = &Access::TapsOf(program_);
   }
   MLRT_ASSIGN_OR_RETURN(executable,
                         Access::ExecutableOf(program_).Variant(link_options));
+  if (link_options.has_probes)
+    execute_options.recorder =
+        &recorder_.emplace(executable->probes, options_.trace != nullptr);
   if (session != nullptr) {
     ticket = std::make_unique<SessionState::Ticket>(session);
     execute_options.admission = &ticket->admission;
@@ -151,6 +157,10 @@ absl::StatusOr<Values> Request::Finish(
   if (outputs.ok() && ticket) {
     if (absl::Status status = ticket->Commit(); !status.ok()) outputs = status;
   }
+  if (outputs.ok() && options_.profile != nullptr)
+    *options_.profile = ProfileOf(*recorder_);
+  if (outputs.ok() && options_.trace != nullptr)
+    *options_.trace = TraceOf(*recorder_);
   arguments.clear();
   return outputs;
 }

@@ -10,6 +10,7 @@
 #include "api/session_state.h"
 #include "runtime/exec/executable.h"
 #include "runtime/exec/execute_options.h"
+#include "runtime/exec/recorder.h"
 #include "runtime/exec/subscriber.h"
 
 namespace mlrt::internal {
@@ -44,6 +45,7 @@ class Request final : private Subscriber {
   const RunOptions& options_;
   std::vector<bool> is_subscribed_;
   ExecuteStats stats_;
+  std::optional<Recorder> recorder_;
 };
 
 }  // namespace mlrt::internal

@@ -4,19 +4,10 @@
 #define MLRT_BENCH_PAIRS_H_
 
 #include <functional>
-#include <vector>
+
+#include "tools/estimate.h"
 
 namespace mlrt {
-
-// The median of some samples, and an interval that holds the true median with
-// at least 95% confidence, whatever their distribution. It needs 6 or more.
-struct Estimate {
-  static Estimate Of(std::vector<double> samples);
-
-  double median = 0;
-  double low = 0;
-  double high = 0;
-};
 
 struct Comparison {
   Estimate ratio;  // The first's time over the second's.

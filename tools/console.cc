@@ -48,6 +48,10 @@ std::string Defuse(std::string_view text) {
   return safe;
 }
 
+std::string DefuseLine(std::string_view text) {
+  return absl::StrReplaceAll(Defuse(text), {{"\n", "\\x0a"}});
+}
+
 void Tell(std::string_view message) {
   std::fprintf(stderr, "%s: %s\n", program_invocation_short_name,
                Defuse(message).c_str());
@@ -73,8 +77,7 @@ ExitStatus Print(std::string_view text) {
 std::string Summarize(const Values& values) {
   std::string text;
   for (const auto& [name, value] : values) {
-    absl::StrAppend(&text, absl::StrReplaceAll(Defuse(name), {{"\n", "\\x0a"}}),
-                    ": ", SpellType(value));
+    absl::StrAppend(&text, DefuseLine(name), ": ", SpellType(value));
     if (const Tensor* tensor = std::get_if<Tensor>(&value)) {
       absl::StrAppend(&text, " = ", SummarizeTensor(*tensor));
     } else if (const List* list = std::get_if<List>(&value)) {

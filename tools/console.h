@@ -22,6 +22,8 @@ enum ExitStatus : int {
 // Escapes all that a terminal would act on, except newlines. Whatever quotes a
 // name from a model goes through this.
 std::string Defuse(std::string_view text);
+// The same, and newlines too.
+std::string DefuseLine(std::string_view text);
 
 // These write "TOOL: message" to standard error, defused.
 void Tell(std::string_view message);

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -173,6 +174,33 @@ void AddCompileOptions(CLI::App& app, CompileOptions& options) {
   };
 }
 
+void AddJob(CLI::App& app, JobFlags& flags) {
+  AddModel(app, flags.model);
+  app.add_option("--inputs", flags.inputs_file,
+                 "Inputs by name, from a .npz or .json file")
+      ->type_name("FILE");
+  app.add_option("--input", flags.inputs,
+                 "One input, as JSON or a .npy file: n=100, x=[1,2.5], "
+                 "x=x.npy. Repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUE");
+  AddThreadCount(
+      app, "--threads", flags.runtime.threads,
+      "The most threads that work at once (default: one for each CPU)");
+  app.add_option("--tuning", flags.tuning_file,
+                 "Take the loops' windows from a file that mlrt-tune wrote")
+      ->type_name("FILE.json");
+  AddCompileOptions(app, flags.compile);
+}
+
+void AddMaxMemory(CLI::App& app, std::optional<int64_t>& target,
+                  const std::string& help) {
+  app.add_option("--max-memory", target, help)
+      ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()))
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->option_text("SIZE");
+}
+
 void AddLimits(CLI::App& app, RunOptions& options) {
   AddParsed(
       app, "--parallel-iterations", "N|auto",
@@ -184,11 +212,8 @@ void AddLimits(CLI::App& app, RunOptions& options) {
       });
   AddDuration(app, "--timeout", options.timeout,
               "Stop a run after this long, such as 200ms");
-  app.add_option("--max-memory", options.max_memory,
-                 "Stop a run that needs more, such as 64MiB")
-      ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()))
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->option_text("SIZE");
+  AddMaxMemory(app, options.max_memory,
+               "Stop a run that needs more, such as 64MiB");
 }
 
 void Parse(CLI::App& app, int argc, char** argv) {
@@ -211,15 +236,7 @@ RunFlags ParseRunFlags(int argc, char** argv) {
       "Exit status: 0 success; 1 the run failed or --expect did not match; 2 "
       "bad usage, model or input; "
       "3 the deadline or the memory limit; 130 interrupted.");
-  AddModel(app, flags.model);
-  app.add_option("--inputs", flags.inputs_file,
-                 "Inputs by name, from a .npz or .json file")
-      ->type_name("FILE");
-  app.add_option("--input", flags.inputs,
-                 "One input, as JSON or a .npy file: n=100, x=[1,2.5], "
-                 "x=x.npy. Repeatable")
-      ->allow_extra_args(false)
-      ->type_name("NAME=VALUE");
+  AddJob(app, flags.job);
   app.add_option("--save", flags.save_file,
                  "Write the outputs to a .npz or .json file")
       ->type_name("FILE");
@@ -231,9 +248,6 @@ RunFlags ParseRunFlags(int argc, char** argv) {
       ->needs(expect);
   AddTolerance(app, "--atol", flags.tolerance.absolute, "Absolute tolerance")
       ->needs(expect);
-  AddThreadCount(
-      app, "--threads", flags.runtime.threads,
-      "The most threads that work at once (default: one for each CPU)");
   AddLimits(app, flags.run);
   CLI::Option* bench =
       AddDuration(app, "--bench", flags.bench,
@@ -244,7 +258,46 @@ RunFlags ParseRunFlags(int argc, char** argv) {
   app.add_flag("--json", flags.json,
                "Print one JSON object: the times of --bench, or else the "
                "outputs in full");
-  AddCompileOptions(app, flags.compile);
+  app.add_flag("--profile", flags.profile,
+               "Print where the time of a warm run goes, by loop and by op");
+  app.add_option("--trace", flags.trace_file,
+                 "Write a trace of a warm run, for Perfetto")
+      ->type_name("FILE.json");
+  Parse(app, argc, argv);
+  return flags;
+}
+
+TuneFlags ParseTuneFlags(int argc, char** argv) {
+  TuneFlags flags;
+  CLI::App app(
+      "Finds the best window, parallel_iterations, for each parallel loop of a "
+      "model.",
+      "mlrt-tune");
+  AddJob(app, flags.job);
+  AddThreadCount(app, "--clients", flags.tune.clients,
+                 "Concurrent callers (default 1)");
+  AddParsed(
+      app, "--goal", "latency|throughput",
+      "Tune for the median time of a run (the default), or for runs a second",
+      "'latency' or 'throughput'", [&flags](const std::string& text) {
+        flags.tune.goal =
+            text == "latency" ? Goal::kLatency : Goal::kThroughput;
+        return text == "latency" || text == "throughput";
+      });
+  AddMaxMemory(app, flags.tune.max_memory,
+               "Tune under this memory limit for each run, such as 64MiB");
+  AddDuration(app, "--budget", flags.tune.budget,
+              absl::StrCat("The most time to spend (default ",
+                           absl::FormatDuration(flags.tune.budget), ")"));
+  app.add_option("-o,--output", flags.output, "The tuning file to write")
+      ->type_name("FILE.json");
+  app.add_option("--report", flags.report,
+                 "Write a page with charts of time and memory")
+      ->type_name("FILE.html");
+  app.callback([&] {
+    if (flags.tune.budget == absl::InfiniteDuration())
+      throw CLI::ValidationError("--budget", "it must be finite");
+  });
   Parse(app, argc, argv);
   return flags;
 }

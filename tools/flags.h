@@ -6,28 +6,34 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/time/time.h"
 #include "api/compiler.h"
 #include "api/mlrt.h"
 #include "tools/compare.h"
+#include "tools/job.h"
+#include "tools/tune/tuner.h"
 
 namespace mlrt::tools {
 
 struct RunFlags {
-  std::string model;
-  CompileOptions compile;
-  RuntimeOptions runtime;
+  JobFlags job;
   RunOptions run;
-  std::optional<std::string> inputs_file;
-  std::vector<std::string> inputs;  // Each is NAME=VALUE or NAME=FILE.npy.
   std::optional<std::string> save_file;
   std::optional<std::string> expect_file;
   Tolerance tolerance;
   std::optional<absl::Duration> bench;
   int clients = 1;
   bool json = false;
+  bool profile = false;
+  std::optional<std::string> trace_file;
+};
+
+struct TuneFlags {
+  JobFlags job;
+  TuneOptions tune;
+  std::optional<std::string> output;
+  std::optional<std::string> report;
 };
 
 struct CompileFlags {
@@ -44,6 +50,7 @@ struct DumpFlags {
 
 // After --help or bad usage, each of these says so and ends the process.
 RunFlags ParseRunFlags(int argc, char** argv);
+TuneFlags ParseTuneFlags(int argc, char** argv);
 CompileFlags ParseCompileFlags(int argc, char** argv);
 DumpFlags ParseDumpFlags(int argc, char** argv);
 

@@ -89,9 +89,10 @@ class Encoder {
     const auto type_list = Vector(types_);
     const auto tensor_list = Vector(tensors_);
     const auto variable_list = Vector(variables);
-    builder_.Finish(format::CreateModule(builder_, operation_list, type_list,
-                                         tensor_list, variable_list,
-                                         Vector(functions)));
+    const auto function_list = Vector(functions);
+    builder_.Finish(format::CreateModule(
+        builder_, operation_list, type_list, tensor_list, variable_list,
+        function_list, Text(module_.source_id)));
   }
 
   uint32_t AddTensor(const Value& tensor, std::string_view name) {

@@ -128,9 +128,10 @@ void NameLoops(Module& module) {
       if (!IsSourceLoop(loop)) return;
       std::string name = loop.attributes.Get<std::string>(kLoopName, "");
       if (name.empty()) name = loop.location.empty() ? "loop" : loop.location;
-      const int use = ++uses[name];
-      loop.attributes.Set(kLoopName,
-                          use == 1 ? name : absl::StrCat(name, "#", use));
+      std::string unique = name;
+      while (!uses.try_emplace(unique, 1).second)
+        unique = absl::StrCat(name, "#", ++uses[name]);
+      loop.attributes.Set(kLoopName, unique);
     });
   }
 }

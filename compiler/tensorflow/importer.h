@@ -31,6 +31,9 @@ absl::StatusOr<Module> ImportTensorFlow(const std::string& path,
                                         const TensorFlowOptions& options,
                                         const OpRegistry& ops);
 
+// The file in which ImportTensorFlow() finds the graph of the model at `path`.
+absl::StatusOr<std::string> TensorFlowGraphFile(const std::string& path);
+
 // The names of the ops that ImportTensorFlow() takes, sorted.
 std::vector<std::string> SupportedTensorFlowOps();
 

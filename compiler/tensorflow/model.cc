@@ -272,13 +272,22 @@ absl::StatusOr<Model> ReadFrozenGraph(const fs::path& path,
 
 absl::StatusOr<Model> ReadModel(const std::string& path,
                                 const TensorFlowOptions& options) {
-  const fs::path file = path;
-  if (file.filename() == kSavedModelFile)
-    return ReadSavedModel(file.parent_path(), options);
-  std::error_code error;
-  if (!fs::is_directory(file, error)) return ReadFrozenGraph(file, options);
-  MLRT_ASSIGN_OR_RETURN(const fs::path folder, FindSavedModel(file));
-  return ReadSavedModel(folder, options);
+  MLRT_ASSIGN_OR_RETURN(const fs::path file, TensorFlowGraphFile(path));
+  return file.filename() == kSavedModelFile
+             ? ReadSavedModel(file.parent_path(), options)
+             : ReadFrozenGraph(file, options);
 }
 
 }  // namespace mlrt::internal::tensorflow
+
+namespace mlrt::internal {
+
+absl::StatusOr<std::string> TensorFlowGraphFile(const std::string& path) {
+  if (std::error_code error; !std::filesystem::is_directory(path, error))
+    return path;
+  MLRT_ASSIGN_OR_RETURN(const std::filesystem::path folder,
+                        tensorflow::FindSavedModel(path));
+  return (folder / tensorflow::kSavedModelFile).string();
+}
+
+}  // namespace mlrt::internal

@@ -47,6 +47,11 @@ class ModuleParser {
   };
 
   absl::Status ParseDeclaration() {
+    if (module_.source_id.empty() && lexer_.TakeIf("source")) {
+      MLRT_ASSIGN_OR_RETURN(module_.source_id,
+                            lexer_.TakeText(Kind::kString, "a string"));
+      return absl::OkStatus();
+    }
     if (!lexer_.Is("func") && !lexer_.Is("const") && !lexer_.Is("var")) {
       return lexer_.Expected("'func', 'const' or 'var'");
     }

@@ -187,6 +187,8 @@ class FunctionPrinter {
 
 std::string PrintModule(const Module& module, const PrintOptions& options) {
   std::string out;
+  if (options.locations && !module.source_id.empty())
+    absl::StrAppend(&out, "source ", Quote(module.source_id), "\n");
   const ConstantPool constants(module);
   for (const auto& [tensor, name] : constants.entries()) {
     if (name.empty()) continue;

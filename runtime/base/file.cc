@@ -40,6 +40,21 @@ bool WriteAll(int file, absl::Span<const std::string_view> pieces) {
   return true;
 }
 
+constexpr char kOpenFiles[] = "/proc/self/fd/";
+
+// A file without a name goes with the process, whatever ends that. Returns -1
+// on a system or a file system that has no such files.
+int OpenUnnamedBeside(const std::filesystem::path& path, mode_t mode) {
+  if (access(kOpenFiles, X_OK) != 0) return -1;
+  return open((path.parent_path() / ".").c_str(),
+              O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+}
+
+bool GiveName(int unnamed, const std::string& path) {
+  return linkat(AT_FDCWD, absl::StrCat(kOpenFiles, unnamed).c_str(), AT_FDCWD,
+                path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 absl::StatusOr<MappedFile> MapFile(const std::string& path) {
@@ -77,11 +92,15 @@ absl::Status ReplaceFile(const std::string& path,
   if (error) return Invalid("cannot write ", path, ": ", error.message());
   const std::string partial = std::filesystem::path(target).replace_filename(
       absl::StrCat(".mlrt-", absl::Hex(std::random_device()()), ".part"));
-  const int file =
-      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-           exists ? info.st_mode & 0777 : 0666);
+  const mode_t mode = exists ? info.st_mode & 0777 : 0666;
+  const int unnamed = OpenUnnamedBeside(target, mode);
+  const int file = unnamed >= 0
+                       ? unnamed
+                       : open(partial.c_str(),
+                              O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (file < 0) return FileError("write", path);
   const bool is_done = WriteAll(file, pieces) && fsync(file) == 0 &&
+                       (unnamed < 0 || GiveName(unnamed, partial)) &&
                        std::rename(partial.c_str(), target.c_str()) == 0;
   const absl::Status status =
       is_done ? absl::OkStatus() : FileError("write", path);

@@ -79,7 +79,7 @@ class Decoder {
       tensors_.push_back(
           {.name = Text(tensor->name()), .constant = DecodeTensor(*tensor)});
     });
-    Module module;
+    Module module = {.source_id = Text(stored.source_id())};
     ForEach(stored.variables(), [&](const format::Variable* variable) {
       if (!Check(variable->initial() < tensors_.size(),
                  "a variable's tensor is out of range"))

@@ -11,9 +11,6 @@
 namespace mlrt::internal {
 namespace {
 
-// Handing an iteration to another core costs 1 to 3 microseconds.
-constexpr int64_t kShortestOverlappedIteration = 5'000;
-
 class AsyncWhile final : public ParallelLoop, public Pooled {
  public:
   AsyncWhile(Interpreter& starter, Frame& frame, const Detail& loop)
@@ -58,7 +55,7 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
   };
 
   bool OverlapPays(int64_t nanos_per_iteration) const override {
-    return nanos_per_iteration >= kShortestOverlappedIteration;
+    return nanos_per_iteration >= kShortestOverlappedStep;
   }
 
   void OnPredicate(const Cell& predicate) {
@@ -76,11 +73,12 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
   void Serve(Interpreter& interpreter, Frame& frame) override {
     Strand& strand = *interpreter.strand;
     Predicate predicate(*this);
+    Lap lap;
     while (true) {
       Cell* next_turn = nullptr;
       {
         absl::MutexLock lock(mutex_);
-        if (next_ >= limit_) {
+        if (!GoesOn(interpreter, lap)) {
           // Each iteration sets its predicate before it ends, so the last
           // runner leaves only when the loop is over.
           if (Leave()) break;
@@ -90,6 +88,8 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
         for (int i = 0; i < std::ssize(carried_); ++i)
           Link(frame, i, 1 + 2 * i);
       }
+      if (interpreter.meter != nullptr)
+        interpreter.meter->BeginIterations(strand.iteration, 1);
       predicate.cell.ready.Reset();
       predicate.cell.ready.AddWaiter(&predicate);
       frame[body_.parameters[0]] = predicate.cell.AsPromise();
@@ -107,9 +107,12 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
   }
 
   void Finish(Interpreter& interpreter) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    Meter* const meter = interpreter.meter;
+    if (meter != nullptr) Record(*meter);
     for (size_t i = 0; i < results_.size(); ++i) {
       Value value;
       if (!is_aborted_ && interpreter.Await(std::move(carried_[i]), value)) {
+        if (meter != nullptr) meter->OnSet(*results_[i]);
         results_[i]->Set(std::move(value));
       } else {
         results_[i]->Poison();

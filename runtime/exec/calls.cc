@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "runtime/exec/interpreter.h"
+#include "runtime/exec/meter.h"
 #include "runtime/exec/steps.h"
 #include "runtime/fiber/pooled.h"
 
@@ -44,6 +45,7 @@ class Child : public Task, public Pooled {
     Strand strand(fork_);
     strand.turn = std::move(turn);
     Interpreter interpreter(run_, fiber, strand);
+    const Meter::Scope metering(interpreter);
     const bool ok = Work(interpreter);
     PoisonPromises();
     interpreter.EndStrand(ok, std::exchange(next_turn, nullptr));

@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -142,6 +143,9 @@ struct LoopLabel {
   bool is_within_step = false;
 };
 
+// What profiles and tuning files call a loop: its name, or else its location.
+std::string_view LoopNameOf(const Instruction& loop);
+
 struct SerialLoop {
   LoopLabel label;
   Slot counter;
@@ -169,7 +173,7 @@ struct Detail {
   Step step = nullptr;
   const LinkedFunction* callee = nullptr;
   Packing* packing = nullptr;
-  int index = 0;  // Of a variable, a flow or an output.
+  int index = 0;  // Of a variable, a flow, an output or a probe.
   std::unique_ptr<const LoopLabel> label;  // Of a parallel loop.
   absl::Status error;                      // Of an op that must fail.
 };

@@ -21,9 +21,21 @@ class Packings;
 // of it pays nothing.
 struct LinkOptions {
   const Taps* taps = nullptr;  // For a run with a subscriber.
+  bool has_probes = false;     // For a run with a recorder.
 
   auto operator<=>(const LinkOptions&) const = default;
 };
+
+// An op, an await or a loop that a measured run records (recorder.h).
+struct Probe {
+  const Function* function;
+  const Instruction* instruction;
+  // Of an await: which operand, and whether the function was given that future,
+  // as it is a carried value's.
+  int operand = 0;
+  bool awaits_parameter = false;
+};
+inline constexpr int kNoProbe = -1;
 
 // A module that is verified and linked. Any number of runs may share it.
 class Executable {
@@ -40,6 +52,7 @@ class Executable {
   Packings& packings;
   const LinkOptions link_options;
   std::deque<LinkedFunction> functions;
+  std::vector<Probe> probes;
   std::vector<bool> variable_is_assigned;
   // Whether a fiber may wait for a promise that later code sets. Only then can
   // the serial run differ from program order.

@@ -10,6 +10,7 @@
 #include "runtime/base/status.h"
 #include "runtime/exec/answer.h"
 #include "runtime/exec/interpreter.h"
+#include "runtime/exec/meter.h"
 #include "runtime/exec/run.h"
 
 namespace mlrt::internal {
@@ -148,6 +149,7 @@ class Execution final : private Task {
   }
 
   void RunEntry(Interpreter& interpreter) {
+    const Meter::Scope metering(interpreter);
     Run& run = *run_;
     if (options_.variables != nullptr) {
       run.variables = *options_.variables;

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "runtime/value/value.h"
 
@@ -13,9 +15,13 @@ namespace mlrt::internal {
 
 class Answer;
 class CancelSignal;
+class Recorder;
 class Subscriber;
 
 inline constexpr int64_t kAutoWindow = 0;
+
+// By LoopNameOf().
+using LoopWindows = absl::flat_hash_map<std::string, int64_t>;
 
 struct ExecuteStats {
   int64_t peak_memory = 0;
@@ -37,6 +43,9 @@ struct ExecuteOptions {
   std::vector<Value>* variables = nullptr;
   Subscriber* subscriber = nullptr;  // Needed by code that has taps.
   ExecuteStats* stats = nullptr;
+  // In place of those loops' own windows, unless `window` is set.
+  const LoopWindows* loop_windows = nullptr;
+  Recorder* recorder = nullptr;  // Needed by code that has probes.
 };
 
 }  // namespace mlrt::internal

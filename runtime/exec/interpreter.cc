@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/status.h"
+#include "runtime/exec/meter.h"
 #include "runtime/exec/parallel_loop.h"
 #include "runtime/fiber/tiles.h"
 
@@ -43,7 +44,10 @@ void Interpreter::HandBackFuel() {
 }
 
 bool Interpreter::RunInline(Fiber& child) {
-  fiber.RunInline(child);
+  {
+    const Meter::Pause pause(meter);
+    fiber.RunInline(child);
+  }
   GiveWay();
   constexpr int32_t kStartNanos = 200;
   return Spend(kStartNanos);
@@ -101,6 +105,7 @@ bool Interpreter::Poll(int32_t upcoming) {
   running_since_ = std::min(running_since_, now);
   if (scheduler.ShouldYield(now - running_since_)) {
     ReleaseStarters();
+    const Meter::Pause pause(meter);
     fiber.Yield();
     running_since_ = kNever;
     return !run.ShouldAbort(*strand);
@@ -109,6 +114,8 @@ bool Interpreter::Poll(int32_t upcoming) {
 }
 
 void Interpreter::Fulfil(Cell& promise, Value value) {
+  if (meter != nullptr) [[unlikely]]
+    meter->OnSet(promise);
   promise.Set(std::move(value));
   GiveWay();
 }
@@ -116,6 +123,7 @@ void Interpreter::Fulfil(Cell& promise, Value value) {
 void Interpreter::WaitOutside(Event& event) {
   ForEachLoopAround(*strand, [](ParallelLoop& loop) { loop.OnWait(); });
   HandBackFuel();
+  const Meter::Pause pause(meter, /*waits_outside=*/awaited == nullptr);
   fiber.Wait(event);
   running_since_ = kNever;
 }
@@ -139,8 +147,11 @@ void Interpreter::GiveWay() {
 }
 
 bool Interpreter::WaitFor(Cell& cell) {
+  const bool stalls = strand->unfinished.load(std::memory_order_relaxed) == 1;
+  const int64_t began = stalls ? run.scheduler.Now() : 0;
   awaits_future = true;
   Wait(cell.ready);
+  if (stalls) nanos_stalled += run.scheduler.Now() - began;
   awaits_future = false;
   return cell.ready.is_set() || Fail(absl::FailedPreconditionError(
                                     "deadlock: no fiber that can run holds the "

@@ -13,6 +13,8 @@
 
 namespace mlrt::internal {
 
+class Meter;
+
 // Calls, `async`s and parallel loops nest no deeper than this, so that a
 // fiber's stack is enough.
 inline constexpr int kMaxCallDepth = 200;
@@ -38,6 +40,8 @@ class Interpreter final : public KernelHost {
     return (Cell::Of(future)->ready.is_set() || WaitFor(*Cell::Of(future))) &&
            Read(future, value);
   }
+  // Only waits, for a future that is not ready.
+  bool WaitFor(Cell& cell);
   // Sets and consumes a promise.
   void Fulfil(Cell& promise, Value value);
   // Waits until every earlier effect has happened.
@@ -72,6 +76,9 @@ class Interpreter final : public KernelHost {
   bool awaits_future = false;
   int64_t num_iterations = 0;  // Of serial loops; the run gets them at the end.
   int32_t op_cost = 0;         // Estimated for the kernel that is running.
+  // How long the fiber has waited for futures with no child at work for it.
+  int64_t nanos_stalled = 0;
+  Meter* meter = nullptr;  // Only in a measured run.
 
  private:
   bool Dispatch(Frame& frame);
@@ -80,7 +87,6 @@ class Interpreter final : public KernelHost {
   // is about to run.
   bool Poll(int32_t upcoming);
   void ReleaseStarters();
-  bool WaitFor(Cell& cell);
   bool Read(Value& future, Value& value) {
     Cell& cell = *Cell::Of(future);
 

@@ -150,6 +150,22 @@ class FunctionLinker {
     Emit({.operation = Operation::kStep, .detail = LastDetail()});
   }
 
+  int AddProbe(const Instruction& probed, int operand = 0) {
+    if (!linkage_.executable.link_options.has_probes) return kNoProbe;
+    std::vector<Probe>& probes = linkage_.executable.probes;
+    probes.push_back({&function_, &probed, operand,
+                      probed.opcode != Opcode::kOp &&
+                          std::ranges::count(function_.body.arguments,
+                                             probed.operands[operand]) != 0});
+    return static_cast<int>(probes.size()) - 1;
+  }
+  void EmitProbe(int probe, Detail::Step step, Slot operand = 0) {
+    if (probe == kNoProbe) return;
+    EmitExtraStep(*linkage_.executable.probes[probe].instruction, step);
+    linked_.details.back().index = probe;
+    linked_.details.back().operands = {operand};
+  }
+
   void EmitTaps(const Place& place) {
     const Taps* taps = linkage_.executable.link_options.taps;
     if (taps == nullptr || !taps->outputs.contains(&place.instruction)) return;
@@ -264,6 +280,8 @@ class FunctionLinker {
         const ResultTypes types,
         InferResultTypes(linkage_.symbols, function_, instruction));
     EmitTaps(place);
+    const int probe = AddProbe(instruction);
+    EmitProbe(probe, BeforeOpStep);
     if (!types.shape_error.ok()) {
       EmitStep(place, FailStep).error = types.shape_error;
     } else if (const auto flow = collected_flow_of_.find(&instruction);
@@ -297,6 +315,7 @@ class FunctionLinker {
         ops_.push_back(Emit(code));
       }
     }
+    EmitProbe(probe, AfterOpStep);
     return absl::OkStatus();
   }
 
@@ -350,6 +369,10 @@ class FunctionLinker {
   }
 
   void LinkAwaits(const Place& place) {
+    const std::vector<ValueId>& futures = place.instruction.operands;
+    for (int i = 0; i < std::ssize(futures); ++i)
+      EmitProbe(AddProbe(place.instruction, i), BeforeAwaitStep,
+                SlotOf(futures[i]));
     const Detail& detail = AddDetail(place);
     for (size_t i = 0; i < detail.operands.size(); ++i) {
       const Slot value =
@@ -368,6 +391,7 @@ class FunctionLinker {
     const Slot first = Selector(place, loop.operands[0]);
     Detail& detail = EmitStep(place, is_pmap ? PmapStep : AsyncWhileStep);
     detail.operands[0] = first;
+    detail.index = AddProbe(loop);
     detail.label = std::make_unique<LoopLabel>(LoopLabel::Of(loop));
     detail.callee = Request(loop, std::ssize(loop.operands) - 1 - num_carried,
                             is_pmap ? num_carried : 0);
@@ -428,6 +452,9 @@ class FunctionLinker {
     const int skip =
         Emit({.operation = Operation::kJumpUnless, .a = first_condition});
 
+    const int probe =
+        LoopLabel::Of(loop).is_within_step ? kNoProbe : AddProbe(loop);
+    EmitProbe(probe, BeforeWhileStep);
     linked_.serial_loops.push_back(
         {LoopLabel::Of(loop), counter, serial_loop_});
     const int outer_loop =
@@ -458,6 +485,7 @@ class FunctionLinker {
     repeat.c = top - Here();
     Emit(repeat);
     if (!is_within_step) EmitExtraStep(loop, CountIterationsStep);
+    EmitProbe(probe, AfterWhileStep, counter);
     serial_loop_ = outer_loop;
 
     JumpHereFrom(skip);

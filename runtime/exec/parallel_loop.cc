@@ -7,13 +7,18 @@
 namespace mlrt::internal {
 namespace {
 
-// With twice as many iterations as threads in flight, a thread that must wait
-// for a carried value usually finds other work.
-constexpr int64_t kAutoWindowPerThread = 2;
-// Iterations that wait outside the run need memory but no thread.
-constexpr int64_t kAutoWindowWhileWaiting = 64;
 // The rest of the fibers are kept for work that cannot go on without one.
 constexpr int kMostFibersForRecruits = FiberPool::kMaxLiveFibers / 4 * 3;
+
+// An option overrides a tuning file, which overrides the program.
+int64_t WindowOf(const Instruction& loop, const ExecuteOptions& options) {
+  if (options.window) return *options.window;
+  if (const LoopWindows* tuned = options.loop_windows) {
+    if (const auto found = tuned->find(LoopNameOf(loop)); found != tuned->end())
+      return found->second;
+  }
+  return loop.attributes.Get(kParallelIterations, kAutoWindow);
+}
 
 }  // namespace
 
@@ -23,7 +28,8 @@ ParallelLoop::ParallelLoop(Interpreter& starter, Frame& frame,
       body_(*loop.callee),
       fork_(*starter.strand),
       limit_(limit),
-      started_at_(run_.scheduler.Now()) {
+      probe_(loop.index),
+      start_{run_.scheduler.Now(), run_.budget->peak()} {
   fork_.loop = this;
   fork_.label = loop.label.get();
   for (size_t i = 1; i < loop.operands.size(); ++i) {
@@ -35,11 +41,10 @@ ParallelLoop::ParallelLoop(Interpreter& starter, Frame& frame,
   }
   if (body_.has_effects) turn_ = std::move(starter.strand->turn);
 
-  const Attributes& attributes = loop.instruction->attributes;
-  max_window_ = run_.options.window.value_or(
-      attributes.Get(kParallelIterations, kAutoWindow));
+  max_window_ = WindowOf(*loop.instruction, run_.options);
   is_explicit_ = max_window_ != kAutoWindow;
-  if (!is_explicit_) max_window_ = attributes.Get(kMaxAutoWindow, kNever);
+  if (!is_explicit_)
+    max_window_ = loop.instruction->attributes.Get(kMaxAutoWindow, kNever);
   if (run_.pace != Pace::kOverlapped) max_window_ = 1;
 }
 
@@ -52,8 +57,8 @@ void ParallelLoop::OnIdleThread(int64_t busy_until) {
   bool pays = is_explicit_;
   if (!pays) {
     absl::MutexLock lock(mutex_);
-    pays =
-        OverlapPays((busy_until - started_at_) / std::max<int64_t>(next_, 1));
+    pays = !gauge_.is_resting() && OverlapPays((busy_until - start_.time) /
+                                               std::max<int64_t>(next_, 1));
     overlap_pays_.store(pays, std::memory_order_relaxed);
   }
   if (pays) Recruit();
@@ -105,6 +110,9 @@ void ParallelLoop::RunOn(Fiber& fiber) {
   {
     absl::MutexLock lock(mutex_);
     has_recruit_ = false;
+    most_runners_ = std::max(most_runners_, num_runners_);
+    if (num_runners_ > 1 && claims_singly_ && !IsEager())
+      gauge_.OnRecruit(run_.scheduler.Now());
   }
   Interpreter interpreter(run_, fiber, fork_.parent);
   BeRunner(interpreter, frame);
@@ -117,9 +125,36 @@ void ParallelLoop::BeRunner(Interpreter& interpreter, Frame& frame) {
   }
   Strand iteration(fork_);
   Strand* const outer = std::exchange(interpreter.strand, &iteration);
-  Serve(interpreter, frame);
+  {
+    const Meter::Scope metering(interpreter);
+    Serve(interpreter, frame);
+  }
   interpreter.strand = outer;
   interpreter.run.ReleaseFrame(&frame);
+}
+
+bool ParallelLoop::Gauge(const Interpreter& interpreter, Lap& lap) {
+  if (IsEager()) {
+    gauge_ =
+        {};  // An iteration has waited outside, which is worth any hand-over.
+  } else if (gauge_.is_measuring()) {
+    const int64_t now = run_.scheduler.Now();
+    const Lap last = std::exchange(lap, {now, interpreter.nanos_stalled});
+    if (last.began_at != kNever)
+      gauge_.OnIteration(
+          now, now - last.began_at - (lap.nanos_stalled - last.nanos_stalled));
+    if (gauge_.is_resting())
+      overlap_pays_.store(false, std::memory_order_relaxed);
+  } else {
+    lap = {};
+    gauge_.OnRestedIteration();
+  }
+  return !gauge_.is_resting() || num_runners_ == 1;
+}
+
+void ParallelLoop::Record(Meter& meter) const {
+  Tally& tally = meter.EndLoop(probe_, start_, next_);
+  tally.most_runners = std::max(tally.most_runners, most_runners_);
 }
 
 Cell* ParallelLoop::ClaimNext(Strand& strand) {

@@ -7,7 +7,9 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/synchronization/mutex.h"
+#include "runtime/exec/auto_window.h"
 #include "runtime/exec/interpreter.h"
+#include "runtime/exec/meter.h"
 
 namespace mlrt::internal {
 
@@ -27,9 +29,17 @@ class ParallelLoop : public Task {
   void OnWait();
   void OnOutsideWait();
 
+  int probe() const { return probe_; }
+
   void RunOn(Fiber& fiber) final;
 
  protected:
+  // When a runner began its iteration, and how long it had stalled before.
+  struct Lap {
+    int64_t began_at = kNever;  // Unless the gauge is measuring.
+    int64_t nanos_stalled = 0;
+  };
+
   // Takes the operands of `loop` from `frame`.
   ParallelLoop(Interpreter& starter, Frame& frame, const Detail& loop,
                int64_t limit);
@@ -54,6 +64,13 @@ class ParallelLoop : public Task {
     return is_explicit_ || waits_outside_.load(std::memory_order_relaxed);
   }
 
+  // Whether a runner between two iterations is to claim another, or to Leave().
+  bool GoesOn(const Interpreter& interpreter, Lap& lap)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool is_wanted = (!gauge_.is_measuring() && !gauge_.is_resting()) ||
+                           Gauge(interpreter, lap);
+    return is_wanted && next_ < limit_;
+  }
   // Makes `strand` the next iteration, and gives it the turn. Returns the
   // promise of the turn after it, if the body has effects.
   Cell* ClaimNext(Strand& strand) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -67,6 +84,8 @@ class ParallelLoop : public Task {
   }
   // Records that an iteration aborted, so that no more are claimed.
   void Abort();
+  // Once no runner is left, in a measured run.
+  void Record(Meter& meter) const ABSL_NO_THREAD_SAFETY_ANALYSIS;
 
   Run& run_;
   const LinkedFunction& body_;
@@ -84,11 +103,19 @@ class ParallelLoop : public Task {
   int64_t num_runners_ ABSL_GUARDED_BY(mutex_) = 1;
   bool is_aborted_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_explicit_ = false;
+  bool claims_singly_ = true;
 
  private:
+  // Returns false if the loop rests and has other runners.
+  bool Gauge(const Interpreter& interpreter, Lap& lap)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   absl::InlinedVector<Value, 6> invariants_;  // The frames borrow these.
   int64_t max_window_ = 0;
-  const int64_t started_at_;
+  const int probe_;
+  const Meter::LoopStart start_;
+  int64_t most_runners_ ABSL_GUARDED_BY(mutex_) = 1;
+  OverlapGauge gauge_ ABSL_GUARDED_BY(mutex_);
   bool has_recruit_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> overlap_pays_ = false;
   std::atomic<bool> waits_outside_ = false;

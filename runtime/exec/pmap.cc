@@ -12,12 +12,6 @@ namespace mlrt::internal {
 
 namespace {
 
-// Less remaining work than this is not worth another thread's start.
-constexpr int64_t kLeastSharedNanos = 15'000;
-// A claim costs about 100 ns, so chunks of this length spend 0.5% on claims.
-constexpr int64_t kChunkNanos = 20'000;
-constexpr int64_t kFastestChunkGrowth = 8;
-
 class Pmap final : public ParallelLoop {
  public:
   Pmap(Interpreter& starter, Frame& frame, const Detail& loop, int64_t count)
@@ -36,6 +30,7 @@ class Pmap final : public ParallelLoop {
     BeRunner(interpreter, **first_frame);
     interpreter.Wait(finished_);
     if (is_aborted_) return false;
+    if (interpreter.meter != nullptr) Record(*interpreter.meter);
 
     if (body_.has_effects) interpreter.strand->turn = std::move(turn_);
     for (int i = 0; i < num_flows(); ++i) {
@@ -63,13 +58,14 @@ class Pmap final : public ParallelLoop {
                              std::max<int64_t>(nanos_per_iteration, 1);
     // Iterations that are claimed singly each pay for a hand-over.
     return remaining >= kLeastSharedNanos &&
-           (!claims_singly_ || nanos_per_iteration >= 2'000);
+           (!claims_singly_ || nanos_per_iteration >= kShortestOverlappedItem);
   }
 
   void Serve(Interpreter& interpreter, Frame& frame) override {
     Strand& strand = *interpreter.strand;
     Scheduler& scheduler = run_.scheduler;
     CollectedLists::Chunk chunk;
+    Lap lap;
     int64_t wanted = 1;
     int64_t chunk_started_at = claims_singly_ ? 0 : scheduler.Now();
     while (true) {
@@ -78,7 +74,7 @@ class Pmap final : public ParallelLoop {
       bool has_spare_thread = false;
       {
         absl::ReleasableMutexLock lock(mutex_);
-        if (next_ >= limit_) {
+        if (!GoesOn(interpreter, lap)) {
           const bool is_last = Leave();
           lock.Release();
           if (is_last) finished_.Set();
@@ -94,6 +90,8 @@ class Pmap final : public ParallelLoop {
         }
         has_spare_thread = num_runners_ < scheduler.threads();
       }
+      if (interpreter.meter != nullptr)
+        interpreter.meter->BeginIterations(strand.iteration, size);
       if (is_explicit_ ? has_spare_thread : WantsIdleThread()) Recruit();
       if (!RunChunk(interpreter, frame, size, next_turn, chunk)) Abort();
       if (claims_singly_) continue;
@@ -162,7 +160,6 @@ class Pmap final : public ParallelLoop {
   }
 
   const int64_t count_;
-  bool claims_singly_;
   Event finished_;
   CollectedLists collected_;
 };

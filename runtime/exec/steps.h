@@ -26,6 +26,15 @@ bool CollectStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 // subscriber.cc
 bool TapStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
 bool DeliverStep(Interpreter& interpreter, Frame& frame, const Detail& detail);
+// meter.cc
+bool BeforeOpStep(Interpreter& interpreter, Frame& frame, const Detail& probe);
+bool AfterOpStep(Interpreter& interpreter, Frame& frame, const Detail& probe);
+bool BeforeWhileStep(Interpreter& interpreter, Frame& frame,
+                     const Detail& probe);
+bool AfterWhileStep(Interpreter& interpreter, Frame& frame,
+                    const Detail& probe);
+bool BeforeAwaitStep(Interpreter& interpreter, Frame& frame,
+                     const Detail& probe);
 // outside_call.cc
 bool OutsideCallStep(Interpreter& interpreter, Frame& frame,
                      const Detail& detail);

@@ -1,6 +1,8 @@
 #ifndef MLRT_RUNTIME_FIBER_FUTURE_H_
 #define MLRT_RUNTIME_FIBER_FUTURE_H_
 
+#include <cstdint>
+
 #include "runtime/fiber/event.h"
 #include "runtime/fiber/pooled.h"
 #include "runtime/value/value.h"
@@ -29,6 +31,7 @@ struct Cell : HeapObject, Pooled {
   Event ready;
   Value value;
   bool is_poisoned = false;  // Its promise's holder failed or was cancelled.
+  uint32_t mark = 0;         // In a trace, where the promise was set.
 
  private:
   static void Release(HeapObject* object);

@@ -1,0 +1,104 @@
+#include "api/profile.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "api/recording.h"
+#include "runtime/exec/code.h"
+
+namespace mlrt::internal {
+namespace {
+
+// The copies that the compiler made of an instruction are one entry.
+using LoopKey = std::tuple<std::string_view, std::string_view, int64_t>;
+using OpKey = std::pair<std::string_view, std::string_view>;
+
+LoopKey KeyOf(const Instruction& loop) {
+  return {LoopNameOf(loop), loop.name(), LoopLabel::Of(loop).step};
+}
+
+struct LoopSums {
+  Tally tally;
+  std::map<std::string_view, int64_t> waits;  // By the name of the future.
+};
+
+void Add(const Tally& part, Tally& sum) {
+  sum.count += part.count;
+  sum.nanos += part.nanos + part.untimed_calls * part.last_nanos;
+  sum.trips += part.trips;
+  sum.busy_nanos += part.busy_nanos;
+  sum.peak_memory = std::max(sum.peak_memory, part.peak_memory);
+  sum.most_runners = std::max(sum.most_runners, part.most_runners);
+}
+
+LoopProfile DescribeLoop(const LoopKey& key, const LoopSums& sums) {
+  const auto& [name, form, step] = key;
+  const Tally& tally = sums.tally;
+  LoopProfile loop = {.name = std::string(name),
+                      .form = std::string(form),
+                      .block_size = step,
+                      .starts = tally.count,
+                      .trips = tally.trips,
+                      .time = absl::Nanoseconds(tally.nanos),
+                      .peak_memory = tally.peak_memory};
+  if (tally.most_runners > 0) {
+    loop.overlap = static_cast<double>(tally.busy_nanos) /
+                   static_cast<double>(std::max<int64_t>(tally.nanos, 1));
+    loop.widest_window = tally.most_runners;
+  }
+  for (const auto& [future, nanos] : sums.waits) {
+    if (absl::Nanoseconds(nanos) <= loop.awaited_time) continue;
+    loop.most_awaited = future;
+    loop.awaited_time = absl::Nanoseconds(nanos);
+  }
+  return loop;
+}
+
+}  // namespace
+
+Profile ProfileOf(const Recorder& recorder) {
+  std::map<LoopKey, LoopSums> loops;
+  std::map<OpKey, Tally> ops;
+  for (const Lane& lane : recorder.lanes()) {
+    for (size_t i = 0; i < lane.tallies.size(); ++i) {
+      const Tally& tally = lane.tallies[i];
+      if (tally.count == 0 && tally.busy_nanos == 0 && tally.nanos == 0)
+        continue;
+      const Instruction& probed = *recorder.probes[i].instruction;
+      Add(tally, probed.opcode == Opcode::kOp
+                     ? ops[{probed.name(), probed.location}]
+                     : loops[KeyOf(probed)].tally);
+    }
+    for (const auto& [probes, nanos] : lane.waits) {
+      const auto [loop, await] = probes;
+      loops[KeyOf(*recorder.probes[loop].instruction)]
+          .waits[AwaitedName(recorder.probes[await])] += nanos;
+    }
+  }
+
+  Profile profile = {
+      .time = absl::Nanoseconds(recorder.ended_at - recorder.started_at),
+      .peak_memory = recorder.peak_memory};
+  profile.loops.reserve(loops.size());
+  for (const auto& [key, sums] : loops)
+    profile.loops.push_back(DescribeLoop(key, sums));
+  profile.ops.reserve(ops.size());
+  for (const auto& [key, tally] : ops) {
+    profile.ops.push_back({std::string(key.first), std::string(key.second),
+                           tally.count, absl::Nanoseconds(tally.nanos)});
+  }
+  std::ranges::stable_sort(profile.loops, std::greater(), &LoopProfile::time);
+  std::ranges::stable_sort(profile.ops, std::greater(), &OpProfile::time);
+  return profile;
+}
+
+}  // namespace mlrt::internal

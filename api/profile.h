@@ -1,0 +1,61 @@
+// Where the time of one run went. RunOptions::profile asks for it.
+//
+//   mlrt::Profile profile;
+//   runtime.Run(program, inputs, {.profile = &profile});
+
+#ifndef MLRT_API_PROFILE_H_
+#define MLRT_API_PROFILE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+
+namespace mlrt {
+inline namespace v1 {
+
+// All the times that a run went through one loop.
+struct LoopProfile {
+  std::string name;
+  std::string form;  // "while", "async_while" or "pmap".
+  int64_t block_size =
+      1;  // The model's iterations in a trip; the last may have fewer.
+  int64_t starts = 0;  // How often the loop was entered.
+  int64_t trips = 0;
+  absl::Duration time;  // From each start to its end.
+  // How much went on at once, on average: the time that the iterations, and
+  // what they started, ran or waited for an op such as `delay`, over `time`.
+  // It is 1 for a `while`.
+  double overlap = 1;
+  int64_t widest_window = 1;  // The most places that its window had at once.
+  // The most bytes that the run held during the loop. It is exact for a loop
+  // that set the run's peak, and otherwise taken between ops.
+  int64_t peak_memory = 0;
+  // The carried value that iterations waited for longest, if they waited, and
+  // the sum of those waits.
+  std::string most_awaited;
+  absl::Duration awaited_time;
+};
+
+// All the calls of one op. Arithmetic on scalars is not listed.
+struct OpProfile {
+  std::string op;
+  std::string location;  // The source's node or line.
+  int64_t calls = 0;
+  // Summed over threads. For short ops it is estimated from some of the calls.
+  absl::Duration time;
+};
+
+struct Profile {
+  absl::Duration time;
+  int64_t peak_memory = 0;
+  // Those that ran, the costliest first.
+  std::vector<LoopProfile> loops;
+  std::vector<OpProfile> ops;
+};
+
+}  // namespace v1
+}  // namespace mlrt
+
+#endif  // MLRT_API_PROFILE_H_

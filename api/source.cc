@@ -1,0 +1,86 @@
+#include "api/source.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "compiler/text/parser.h"
+#include "runtime/base/file.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal {
+namespace {
+
+// docs/file-format.md defines the id. Changing it orphans every tuning file.
+class SourceId {
+ public:
+  void Add(std::string_view bytes) {
+    checksum_ = absl::ExtendCrc32c(checksum_, bytes);
+    size_ += bytes.size();
+  }
+  std::string ToString() const {
+    return absl::StrCat(
+        absl::Hex(static_cast<uint32_t>(checksum_), absl::kZeroPad8), "-",
+        size_);
+  }
+
+ private:
+  absl::crc32c_t checksum_{0};
+  size_t size_ = 0;
+};
+
+std::string IdOfText(std::string_view text) {
+  text = absl::StripTrailingAsciiWhitespace(
+      absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  SourceId id;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    id.Add(absl::StripTrailingAsciiWhitespace(line));
+    id.Add("\n");
+  }
+  return id.ToString();
+}
+
+void NameLoopsByLine(Module& module, std::string_view file_name) {
+  const std::string prefix = absl::StrCat(file_name, ":");
+  for (Function& function : module.functions) {
+    WalkMutable(function.body, [&](Instruction& loop) {
+      const bool is_loop = loop.opcode == Opcode::kWhile ||
+                           loop.opcode == Opcode::kAsyncWhile ||
+                           loop.opcode == Opcode::kPmap;
+      std::string_view line = loop.location;
+      if (is_loop && loop.attributes.Find(kLoopName) == nullptr &&
+          absl::ConsumePrefix(&line, prefix)) {
+        loop.attributes.Set(kLoopName, absl::StrCat("line ", line));
+      }
+    });
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Module> WithSourceFile(absl::StatusOr<Module> module,
+                                      const std::string& graph_file) {
+  if (!module.ok()) return module;
+  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(graph_file));
+  SourceId id;
+  id.Add(file.bytes);
+  module->source_id = id.ToString();
+  return module;
+}
+
+absl::StatusOr<Module> ParseSource(std::string_view text,
+                                   std::string_view file_name,
+                                   const OpRegistry& ops) {
+  MLRT_ASSIGN_OR_RETURN(Module module, ParseModule(text, file_name, ops));
+  if (module.source_id.empty()) module.source_id = IdOfText(text);
+  NameLoopsByLine(module, file_name);
+  return module;
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,110 @@
+// mlrt-tune: finds the best window for each parallel loop of a model.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "api/tuning.h"
+#include "runtime/base/file.h"
+#include "runtime/base/status.h"
+#include "tools/console.h"
+#include "tools/flags.h"
+#include "tools/interrupts.h"
+#include "tools/job.h"
+#include "tools/tune/findings.h"
+#include "tools/tune/report.h"
+#include "tools/tune/tuner.h"
+
+namespace mlrt::tools {
+namespace {
+
+// One line on standard error that keeps changing, if that is a terminal.
+class ProgressLine {
+ public:
+  ~ProgressLine() { Show(""); }
+
+  void Update(const std::string& loop, double spent) {
+    constexpr int kBarLength = 20;
+    constexpr size_t kLongestName = 40;  // A line that wraps cannot be redrawn.
+    const int done = std::min(static_cast<int>(spent * kBarLength), kBarLength);
+    Show(absl::StrFormat("[%-*s] tuning %s", kBarLength, std::string(done, '#'),
+                         DefuseLine(loop).substr(0, kLongestName)));
+  }
+
+ private:
+  void Show(std::string line) {
+    if (!is_terminal_ || line == shown_) return;
+    std::fprintf(stderr, "\r\x1b[K%s", line.c_str());
+    shown_ = std::move(line);
+  }
+
+  const bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  std::string shown_;
+};
+
+absl::StatusOr<Tuning> TuneWithProgress(const Job& job, TuneOptions options) {
+  ProgressLine progress;
+  options.on_progress = [&](const std::string& loop, double spent) {
+    progress.Update(loop, spent);
+  };
+  return Tune(job, options);
+}
+
+// A slip in a path should not cost the whole budget, or an input.
+absl::Status CheckDestination(const std::string& path, const JobFlags& job) {
+  std::error_code error;
+  for (const std::string& input : {job.model, job.inputs_file.value_or("")}) {
+    if (std::filesystem::equivalent(path, input, error))
+      return internal::Invalid("cannot write ", path, ": it is an input");
+  }
+  const std::filesystem::path folder =
+      std::filesystem::path(path).parent_path() / ".";
+  if (std::filesystem::exists(path, error) || access(folder.c_str(), W_OK) == 0)
+    return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write " + path);
+}
+
+ExitStatus Run(TuneFlags flags) {
+  const Interrupts interrupts;
+  for (const std::optional<std::string>& path : {flags.output, flags.report}) {
+    if (!path) continue;
+    if (const absl::Status status = CheckDestination(*path, flags.job);
+        !status.ok())
+      return Fail(kUnusable, status);
+  }
+  const absl::StatusOr<Job> job = Job::Read(flags.job);
+  if (!job.ok()) return Fail(kUnusable, job.status());
+
+  flags.tune.cancellation = interrupts.Defer();
+  const absl::StatusOr<Tuning> tuning = TuneWithProgress(*job, flags.tune);
+  if (!tuning.ok()) return FailRun(tuning.status());
+
+  const Findings findings = Findings::Of(*tuning, flags.job.model, flags.tune,
+                                         job->runtime.threads());
+  absl::Status saved;
+  if (flags.output)
+    saved =
+        internal::ReplaceFile(*flags.output, {TuningFileOf(tuning->program)});
+  if (flags.report)
+    saved.Update(
+        internal::ReplaceFile(*flags.report, {ReportAsHtml(findings)}));
+  const ExitStatus printed = Print(findings.ToText());
+  if (!flags.output && WindowsOf(tuning->program) != WindowsOf(job->program))
+    Tell("nothing was saved; -o FILE.json writes a tuning file");
+  return saved.ok() ? printed : Fail(kUnusable, saved);
+}
+
+}  // namespace
+}  // namespace mlrt::tools
+
+int main(int argc, char** argv) {
+  return mlrt::tools::Run(mlrt::tools::ParseTuneFlags(argc, argv));
+}

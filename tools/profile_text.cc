@@ -1,0 +1,72 @@
+#include "tools/profile_text.h"
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "tools/table.h"
+
+namespace mlrt::tools {
+namespace {
+
+constexpr size_t kMostOps = 10;
+
+std::string SpellTime(absl::Duration time, int64_t shared_by = 1) {
+  return SpellSeconds(absl::ToDoubleSeconds(time) /
+                      static_cast<double>(shared_by));
+}
+
+std::string LoopsAsText(const std::vector<LoopProfile>& loops) {
+  if (loops.empty()) return "No loop ran.\n";
+  Table table = {.rows = {{"time", "trips", "a trip", "overlap", "window",
+                           "peak memory", "form", "loop", "waited most on"}},
+                 .num_figure_columns = 6};
+  for (const LoopProfile& loop : loops) {
+    table.rows.push_back(
+        {SpellTime(loop.time), absl::StrCat(loop.trips),
+         SpellTime(loop.time, loop.trips),
+         absl::StrFormat("%.2f", loop.overlap),
+         absl::StrCat(loop.widest_window), SpellBytes(loop.peak_memory),
+         loop.block_size == 1
+             ? loop.form
+             : absl::StrCat(loop.form, ", blocks of ", loop.block_size),
+         loop.name,
+         loop.awaited_time == absl::ZeroDuration()
+             ? "-"
+             : absl::StrCat(loop.most_awaited, " (",
+                            SpellTime(loop.awaited_time), ")")});
+  }
+  return "Loops:\n" + table.ToText();
+}
+
+std::string OpsAsText(const std::vector<OpProfile>& ops) {
+  if (ops.empty()) return "";
+  absl::Duration total;
+  for (const OpProfile& op : ops) total += op.time;
+  Table table = {.rows = {{"time", "share", "calls", "a call", "op", "at"}},
+                 .num_figure_columns = 4};
+  for (const OpProfile& op : absl::MakeSpan(ops).subspan(0, kMostOps)) {
+    table.rows.push_back(
+        {SpellTime(op.time),
+         absl::StrFormat("%.0f%%", 100 * absl::FDivDuration(op.time, total)),
+         absl::StrCat(op.calls), SpellTime(op.time, op.calls), op.op,
+         op.location});
+  }
+  return "\nThe costliest ops, summed over threads:\n" + table.ToText();
+}
+
+}  // namespace
+
+std::string ProfileAsText(const Profile& profile) {
+  return absl::StrCat("A warm run took ", SpellTime(profile.time),
+                      ", and its memory peaked at ",
+                      SpellBytes(profile.peak_memory), ".\n\n",
+                      LoopsAsText(profile.loops), OpsAsText(profile.ops));
+}
+
+}  // namespace mlrt::tools
