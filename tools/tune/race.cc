@@ -68,7 +68,7 @@ class Racer {
     if (!living_.contains(own_)) return result;
     MLRT_RETURN_IF_ERROR(Search());
     if (const std::set<int64_t> fixed = FixedRivals(); !fixed.empty()) {
-      const int64_t best = result.best_rival = search_.Best(fixed, own_);
+      const int64_t best = search_.Best(fixed, own_);
       const int64_t smallest = search_.SmallestAsGood(fixed, best);
       std::erase_if(living_, [&](int64_t window) {
         return fixed.contains(window) && window != best && window != smallest;
@@ -160,6 +160,7 @@ class Racer {
   }
 
   void Decide(RaceResult& result) const {
+    result.best_rival = final_.Best(FixedRivals(), own_);
     const int64_t best = final_.Best(living_, own_);
     const auto gains = [&](int64_t window) {
       return final_.Ratio(own_, window).low > kNegligible;

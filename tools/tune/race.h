@@ -55,7 +55,7 @@ struct RaceResult {
   double own_seconds = 0;
   // The smallest window that is as good as the best. `auto` counts as smallest.
   int64_t chosen = 0;
-  int64_t best_rival = 0;  // The search's best, of the fixed windows but `own`.
+  int64_t best_rival = 0;  // The best of the fixed windows but `own`.
   // Those that were tried, ascending. A finalist's figures are the final's.
   std::vector<WindowResult> windows;
 };
