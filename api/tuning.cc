@@ -1,5 +1,6 @@
 #include "api/tuning.h"
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -117,7 +118,8 @@ absl::Status CheckHeader(const Json& file, const std::string& source_id) {
 
 absl::StatusOr<int64_t> ToWindow(const Json& json) {
   if (json == "auto") return kAutoWindow;
-  if (json.is_number_unsigned() && json.get<int64_t>() >= 1)
+  const double number = json.is_number() ? json.get<double>() : 0;
+  if (number >= 1 && number < 0x1p63 && number == std::floor(number))
     return json.get<int64_t>();
   return Invalid("expected \"auto\" or a whole number from 1 up, found ",
                  Describe(json));

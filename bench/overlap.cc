@@ -1,5 +1,6 @@
-// What threads and windows gain on the examples, and how a full runtime treats
-// a short request. Run it from the repository's root, on an idle machine.
+// The memory of a long loop, how a full runtime treats a short request, and
+// what an idle one costs. Run it from the repository's root, on an idle
+// machine.
 
 #include <algorithm>
 #include <chrono>
@@ -26,36 +27,6 @@ Program Example(const std::string& name) {
 void RunTrips(const Runtime& runtime, const Program& program, int64_t trips,
               const RunOptions& options = {}) {
   CHECK_OK(runtime.Run(program, {{"n", Tensor::Scalar(trips)}}, options));
-}
-
-void Report(benchmark::State& state, const Comparison& comparison) {
-  state.counters["speedup"] = comparison.ratio.median;
-  state.counters["low"] = comparison.ratio.low;
-  state.counters["high"] = comparison.ratio.high;
-  state.counters["before_ms"] = 1e3 * comparison.first_seconds;
-  state.counters["after_ms"] = 1e3 * comparison.second_seconds;
-}
-
-void PipelineOnTwoThreads(benchmark::State& state) {
-  const Program program = Example("pipeline");
-  const Runtime one({.threads = 1});
-  const Runtime two({.threads = 2});
-  while (state.KeepRunning()) {
-    Report(state, Compare([&] { RunTrips(one, program, 500); },
-                          [&] { RunTrips(two, program, 500); }));
-  }
-}
-
-void LookupWithWindow32(benchmark::State& state) {
-  const Program program = Example("lookup");
-  const Runtime one({.threads = 1});
-  const auto with_window = [&](int64_t window) {
-    return [&, window] {
-      RunTrips(one, program, 128, {.parallel_iterations = window});
-    };
-  };
-  while (state.KeepRunning())
-    Report(state, Compare(with_window(1), with_window(32), 9));
 }
 
 void PeakMemoryOfCount(benchmark::State& state) {
@@ -110,8 +81,6 @@ void IdleRuntime(benchmark::State& state) {
       1e6 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
 }
 
-BENCHMARK(PipelineOnTwoThreads)->Iterations(1)->Unit(benchmark::kSecond);
-BENCHMARK(LookupWithWindow32)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK(PeakMemoryOfCount)
     ->ArgsProduct({{100'000, 10'000'000}, {kAutoWindow, 32}})
     ->ArgNames({"trips", "window"})

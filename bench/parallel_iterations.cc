@@ -40,7 +40,7 @@ void Measure(benchmark::State& state, bool is_pmap) {
   const int64_t widest =
       window != kAutoWindow
           ? window
-          : std::max(kAutoWindowWhileWaiting, kAutoWindowPerThread * threads);
+          : std::max(kWidestAutoWindow, kAutoWindowPerThread * threads);
   const std::shared_ptr<Scheduler> scheduler = NewArenaScheduler(threads);
   tbb::task_arena arena(threads);
   const uint64_t digest = loop.RunWorkAlone();
@@ -51,12 +51,12 @@ void Measure(benchmark::State& state, bool is_pmap) {
   const auto on_mlrt = [&] {
     return loop.RunOnMlrt(*scheduler, {.window = window, .stats = &stats});
   };
-  seconds_of(on_mlrt);
 
   const auto trips = static_cast<double>(loop.trips());
   std::vector<double> times, ideals, of_ideal, over_serial, overlaps;
   for (int round = 0; round < kRounds; ++round) {
     const double work = seconds_of([&] { return loop.RunWorkAlone(); });
+    seconds_of(on_mlrt);  // Wakes the workers.
     const double time = times.emplace_back(seconds_of(on_mlrt));
     const double serial =
         seconds_of([&] { return loop.RunOnMlrt(*scheduler, {.window = 1}); });

@@ -32,14 +32,10 @@ namespace {
 }
 
 double RoundsPerNanosecond() {
-  static const double rate = [] {
-    int64_t rounds = 100'000;
-    benchmark::DoNotOptimize(rounds);
-    const double seconds =
-        MedianSeconds([&] { benchmark::DoNotOptimize(Work(1, rounds)); }, 0.02);
-    return 1e-9 * static_cast<double>(rounds) / seconds;
-  }();
-  return rate;
+  const volatile int64_t rounds = 100'000;
+  const double seconds =
+      MedianSeconds([&] { benchmark::DoNotOptimize(Work(1, rounds)); }, 0.005);
+  return 1e-9 * static_cast<double>(rounds) / seconds;
 }
 
 // `work %x, %rounds, MEAN_NANOS`. Like any op, it knows its cost only roughly.

@@ -55,7 +55,7 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
   };
 
   bool OverlapPays(int64_t nanos_per_iteration) const override {
-    return nanos_per_iteration >= kShortestOverlappedStep;
+    return nanos_per_iteration >= kShortestOverlappedIteration;
   }
 
   void OnPredicate(const Cell& predicate) {
@@ -102,6 +102,7 @@ class AsyncWhile final : public ParallelLoop, public Pooled {
             predicate.cell.value.shape()));
       }
       if (!ok) Abort();
+      LetEarlierOnesGo(interpreter, lap);
     }
     Finish(interpreter);
   }

@@ -90,6 +90,15 @@ void Interpreter::ReleaseStarters() {
     run.has_overlapped.store(true, std::memory_order_relaxed);
 }
 
+void Interpreter::Yield() {
+  ReleaseStarters();
+  const Meter::Pause pause(meter);
+  const int64_t began = run.scheduler.Now();
+  fiber.Yield();
+  nanos_stalled += run.scheduler.Now() - began;
+  running_since_ = kNever;
+}
+
 bool Interpreter::Poll(int32_t upcoming) {
   Scheduler& scheduler = run.scheduler;
   fuel_ = scheduler.PollInterval();
@@ -104,10 +113,7 @@ bool Interpreter::Poll(int32_t upcoming) {
   }
   running_since_ = std::min(running_since_, now);
   if (scheduler.ShouldYield(now - running_since_)) {
-    ReleaseStarters();
-    const Meter::Pause pause(meter);
-    fiber.Yield();
-    running_since_ = kNever;
+    Yield();
     return !run.ShouldAbort(*strand);
   }
   return true;

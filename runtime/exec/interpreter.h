@@ -51,6 +51,9 @@ class Interpreter final : public KernelHost {
   void Wait(Event& event);
   void WaitOutside(Event& event);  // For an event that is not set by a fiber.
 
+  // Goes to the back of the queue.
+  void Yield();
+
   // Ends the current strand: joins its children and, if `next_turn` is not
   // null, passes the turn on. `ok` says whether it has not aborted; so does the
   // result.
@@ -76,7 +79,8 @@ class Interpreter final : public KernelHost {
   bool awaits_future = false;
   int64_t num_iterations = 0;  // Of serial loops; the run gets them at the end.
   int32_t op_cost = 0;         // Estimated for the kernel that is running.
-  // How long the fiber has waited for futures with no child at work for it.
+  // How long the fiber has waited for a thread after a Yield(), and for futures
+  // with no child at work for it.
   int64_t nanos_stalled = 0;
   Meter* meter = nullptr;  // Only in a measured run.
 

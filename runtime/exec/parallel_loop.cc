@@ -72,19 +72,21 @@ void ParallelLoop::OnOutsideWait() {
   waits_outside_.store(true, std::memory_order_relaxed);
 }
 
+int64_t ParallelLoop::Window() const {
+  if (is_explicit_) return max_window_;
+  const int64_t usual = kAutoWindowPerThread * run_.scheduler.threads();
+  const int64_t widest = std::max(kWidestAutoWindow, usual);
+  return std::min(
+      {max_window_, widest, IsEager() ? widest : usual * gauge_.widening()});
+}
+
 void ParallelLoop::Recruit() {
-  int64_t window = max_window_;
-  if (!is_explicit_) {
-    const int64_t busy_window = kAutoWindowPerThread * run_.scheduler.threads();
-    window = std::min(window,
-                      IsEager() ? std::max(kAutoWindowWhileWaiting, busy_window)
-                                : busy_window);
-  }
   // Under a memory limit, the window shrinks to leave room for those in flight.
-  if (window == 1 || run_.budget->used() > run_.budget->limit() / 2) return;
+  if (max_window_ == 1 || run_.budget->used() > run_.budget->limit() / 2)
+    return;
   {
     absl::MutexLock lock(mutex_);
-    if (has_recruit_ || next_ >= limit_ || num_runners_ >= window) return;
+    if (has_recruit_ || next_ >= limit_ || num_runners_ >= Window()) return;
     has_recruit_ = true;
     ++num_runners_;
   }
@@ -111,8 +113,7 @@ void ParallelLoop::RunOn(Fiber& fiber) {
     absl::MutexLock lock(mutex_);
     has_recruit_ = false;
     most_runners_ = std::max(most_runners_, num_runners_);
-    if (num_runners_ > 1 && claims_singly_ && !IsEager())
-      gauge_.OnRecruit(run_.scheduler.Now());
+    if (num_runners_ > 1 && claims_singly_ && !IsEager()) gauge_.OnRecruit();
   }
   Interpreter interpreter(run_, fiber, fork_.parent);
   BeRunner(interpreter, frame);
@@ -139,7 +140,9 @@ bool ParallelLoop::Gauge(const Interpreter& interpreter, Lap& lap) {
         {};  // An iteration has waited outside, which is worth any hand-over.
   } else if (gauge_.is_measuring()) {
     const int64_t now = run_.scheduler.Now();
-    const Lap last = std::exchange(lap, {now, interpreter.nanos_stalled});
+    const Lap last =
+        std::exchange(lap, {now, interpreter.nanos_stalled,
+                            num_runners_ > run_.scheduler.threads()});
     if (last.began_at != kNever)
       gauge_.OnIteration(
           now, now - last.began_at - (lap.nanos_stalled - last.nanos_stalled));

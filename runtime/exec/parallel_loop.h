@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/inlined_vector.h"
@@ -38,6 +39,7 @@ class ParallelLoop : public Task {
   struct Lap {
     int64_t began_at = kNever;  // Unless the gauge is measuring.
     int64_t nanos_stalled = 0;
+    bool is_crowded = false;  // The loop then had more runners than threads.
   };
 
   // Takes the operands of `loop` from `frame`.
@@ -70,6 +72,13 @@ class ParallelLoop : public Task {
     const bool is_wanted = (!gauge_.is_measuring() && !gauge_.is_resting()) ||
                            Gauge(interpreter, lap);
     return is_wanted && next_ < limit_;
+  }
+  // After an iteration, lets those that it woke go before a new one. They are
+  // earlier, so the loop's longest path runs through them.
+  void LetEarlierOnesGo(Interpreter& interpreter, Lap& lap) {
+    if (std::exchange(lap.is_crowded, false) &&
+        run_.scheduler.ShouldYield(kNever))
+      interpreter.Yield();
   }
   // Makes `strand` the next iteration, and gives it the turn. Returns the
   // promise of the turn after it, if the body has effects.
@@ -106,6 +115,7 @@ class ParallelLoop : public Task {
   bool claims_singly_ = true;
 
  private:
+  int64_t Window() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns false if the loop rests and has other runners.
   bool Gauge(const Interpreter& interpreter, Lap& lap)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

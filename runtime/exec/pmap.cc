@@ -58,7 +58,8 @@ class Pmap final : public ParallelLoop {
                              std::max<int64_t>(nanos_per_iteration, 1);
     // Iterations that are claimed singly each pay for a hand-over.
     return remaining >= kLeastSharedNanos &&
-           (!claims_singly_ || nanos_per_iteration >= kShortestOverlappedItem);
+           (!claims_singly_ ||
+            nanos_per_iteration >= kShortestOverlappedIteration);
   }
 
   void Serve(Interpreter& interpreter, Frame& frame) override {
@@ -94,6 +95,7 @@ class Pmap final : public ParallelLoop {
         interpreter.meter->BeginIterations(strand.iteration, size);
       if (is_explicit_ ? has_spare_thread : WantsIdleThread()) Recruit();
       if (!RunChunk(interpreter, frame, size, next_turn, chunk)) Abort();
+      LetEarlierOnesGo(interpreter, lap);
       if (claims_singly_) continue;
       const int64_t now = scheduler.Now();
       const int64_t nanos =

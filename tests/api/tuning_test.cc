@@ -111,7 +111,8 @@ TEST_F(TuningTest, TheFileFitsItsModelHoweverThatIsSaved) {
   };
   ASSERT_OK_AND_ASSIGN(
       const Program tuned,
-      Apply(Load(on_windows(kText), "renamed.mlasm"), on_windows(file_)));
+      Apply(Load(on_windows(kText), "renamed.mlasm"),
+            on_windows(absl::StrReplaceAll(file_, {{": 4", ": 4.0"}}))));
   EXPECT_EQ(TuningFileOf(tuned), file_);
   EXPECT_THAT(Apply(Load(absl::StrReplaceAll(kText, {{"add", "sub"}})), file_),
               FailsWith("was made for another model"));

@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import subprocess
+import sys
 import unittest
 from collections import defaultdict
 from html.parser import HTMLParser
@@ -131,6 +132,13 @@ class ProfileTest(ToolTest):
         self.assertLess(float(overlap), 2)
         self.assertRegex(awaited, r"^sum_in \(\d+ ms\)|^sum_in \([\d.]+ s\)")
         self.assertEqual(cells(text, "delay")[2], "4")
+
+    def test_the_model_of_the_guide(self):
+        make = [sys.executable, ROOT / "examples/make_gru.py", "gru.onnx", "gru.npz"]
+        subprocess.run(make, check=True)
+        text = self.tool("run", "gru.onnx --inputs gru.npz --profile")
+        _, trips, *_, form, name, _ = cells(text, "async_while")
+        self.assertEqual((int(trips) * int(form.split()[-1]), name), (512, "time"))
 
     def test_waits_overlap(self):
         self.model(LOOKUP.replace("1000\n", "100000\n"))

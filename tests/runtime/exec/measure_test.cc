@@ -81,7 +81,7 @@ TEST_F(MeasureTest, CountsAreExact) {
         if (probed.opcode == Opcode::kOp) counts[probed.name()] += tally.count;
         if (tally.trips > 0) counts[LoopNameOf(probed)] += tally.trips;
         EXPECT_LE(tally.most_runners,
-                  schedule.window.value_or(kAutoWindowWhileWaiting));
+                  schedule.window.value_or(kWidestAutoWindow));
         EXPECT_LE(tally.peak_memory, recorder_.peak_memory);
       }
     }
@@ -101,7 +101,7 @@ TEST_F(MeasureTest, ErrorsAreThoseOfAnOrdinaryRun) {
 // Ends iterations that each work for `worked` until the gauge rests, and
 // returns for how many it then rests. That is 0 if it never does.
 int64_t RestAfter(OverlapGauge& gauge, int64_t period, int64_t worked) {
-  gauge.OnRecruit(0);
+  gauge.OnRecruit();
   for (int64_t i = 1; i <= 1000 && !gauge.is_resting(); ++i)
     gauge.OnIteration(i * period, worked);
   int64_t rest = 0;
@@ -109,12 +109,26 @@ int64_t RestAfter(OverlapGauge& gauge, int64_t period, int64_t worked) {
   return rest;
 }
 
-TEST(OverlapGaugeTest, OnlyShortIterationsThatDoNotOverlapRest) {
-  OverlapGauge overlapping, slow, chained;
+TEST(OverlapGaugeTest, IterationsThatGainNothingRest) {
+  OverlapGauge overlapping, tiny, chained;
   EXPECT_EQ(RestAfter(overlapping, 10'000, 15'000), 0);
-  EXPECT_EQ(RestAfter(slow, 1'000'000, 1'000'000), 0);
-  for (int64_t rest : {256, 1024, 4096, 4096})
-    EXPECT_EQ(RestAfter(chained, 10'000, 9'000), rest);
+  EXPECT_EQ(overlapping.widening(), 1);
+  EXPECT_GT(RestAfter(tiny, 1'000, 2'000), 0);
+  for (int64_t rest : {24, 128, 512, 512})
+    EXPECT_EQ(RestAfter(chained, 100'000, 95'000), rest);
+}
+
+TEST(OverlapGaugeTest, FarLongerIterationsWidenTheWindow) {
+  OverlapGauge gauge;
+  gauge.OnRecruit();
+  int64_t now = 0;
+  gauge.OnIteration(now, 0);
+  for (int64_t widening : {1, 330 / 50}) {
+    for (int64_t worked : {10, 10, 10, 330, 10, 10, 10, 10})
+      gauge.OnIteration(now += 1000 * worked, 1000 * worked);
+    EXPECT_EQ(gauge.widening(), widening);
+  }
+  EXPECT_FALSE(gauge.is_resting());
 }
 
 // The seeded clock makes every iteration long enough to recruit and too chained
