@@ -13,7 +13,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-
 from harness import ENDLESS, ROOT, ToolTest
 
 DTYPES = {"bool": "?", "f16": "f2", "f32": "f4", "f64": "f8"} | {

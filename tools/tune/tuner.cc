@@ -152,14 +152,18 @@ absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
   std::vector<const LoopProfile*> major;
   absl::Duration untuned_time;
   for (const LoopProfile& loop : profile.loops) {
-    if (!own.contains(loop.name)) {
-      tuning.serial_loops.push_back(loop.name);
-    } else if (loop.form != "while" &&
-               loop.time >= kLeastShareOfRun * profile.time &&
-               minor.erase(loop.name) != 0) {
+    if (loop.form != "while" && loop.time >= kLeastShareOfRun * profile.time &&
+        minor.erase(loop.name) != 0) {
       major.push_back(&loop);
       untuned_time += loop.time;
     }
+  }
+  // A loop may have a parallel copy besides the serial one that ran.
+  for (const LoopProfile& loop : profile.loops) {
+    if (loop.form != "while" ||
+        (own.contains(loop.name) && minor.erase(loop.name) == 0))
+      continue;
+    tuning.serial_loops.push_back(loop.name);
   }
   for (const auto& [name, window] : minor) tuning.minor_loops.push_back(name);
 
