@@ -77,7 +77,7 @@ const Handle* LendAt(const std::vector<Object<Handle>>& objects, size_t index) {
   return index < objects.size() ? Lend<Handle>(&objects[index]) : nullptr;
 }
 template <typename Handle>
-Handle* Give(Object<Handle> object) {
+Handle* Give(Object<Handle>&& object) {
   return reinterpret_cast<Handle*>(new Object<Handle>(std::move(object)));
 }
 
@@ -91,8 +91,9 @@ mlrt_error* Create(Handle** out, const Make& make) noexcept {
     if (out == nullptr) return Invalid("the place for the result is null");
     *out = nullptr;
     absl::StatusOr<Object<Handle>> object = make();
-    if (object.ok()) *out = Give<Handle>(*std::move(object));
-    return object.status();
+    if (!object.ok()) return object.status();
+    *out = Give<Handle>(*std::move(object));
+    return absl::OkStatus();
   });
 }
 template <typename Handle>

@@ -174,6 +174,9 @@ mlrt_error* mlrt_program_load(const char* path, const mlrt_host_op* const* ops,
 mlrt_error* mlrt_program_from_bytes(const void* bytes, size_t size,
                                     const mlrt_host_op* const* ops,
                                     size_t num_ops, mlrt_program** out);
+// The same program, with the windows of a file that mlrt-tune wrote.
+mlrt_error* mlrt_program_with_tuning(const mlrt_program* program,
+                                     const char* path, mlrt_program** out);
 void mlrt_program_free(mlrt_program* program);
 
 size_t mlrt_program_num_inputs(const mlrt_program* program);

@@ -132,6 +132,15 @@ mlrt_error* mlrt_program_from_bytes(const void* bytes, size_t size,
   });
 }
 
+mlrt_error* mlrt_program_with_tuning(const mlrt_program* program,
+                                     const char* path, mlrt_program** out) {
+  return Create(out, [&]() -> absl::StatusOr<mlrt::Program> {
+    MLRT_REQUIRE(program);
+    MLRT_REQUIRE(path);
+    return Open(program)->WithTuning(path);
+  });
+}
+
 void mlrt_program_free(mlrt_program* program) { delete Open(program); }
 
 size_t mlrt_program_num_inputs(const mlrt_program* program) {

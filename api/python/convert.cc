@@ -27,13 +27,19 @@ nb::dlpack::dtype DlpackType(DType dtype) {
   return DlpackType(code, SizeOf(dtype));
 }
 
-// Moves `object` to the heap, and gives that and the capsule that owns it.
+// Copies a handle to the heap, and gives the copy and the capsule that owns it.
 template <typename T>
-std::pair<const T&, nb::capsule> Own(T object) {
-  const T* moved = new T(std::move(object));
-  return {*moved, nb::capsule(moved, [](void* owned) noexcept {
+std::pair<const T&, nb::capsule> Own(const T& handle) {
+  const T* copy = new T(handle);
+  return {*copy, nb::capsule(copy, [](void* owned) noexcept {
             delete static_cast<T*>(owned);
           })};
+}
+
+nb::str Decode(std::string_view bytes, const char* on_error) {
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), on_error);
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(text);
 }
 
 template <typename... Qualifiers>
@@ -98,18 +104,13 @@ void Raise(const absl::Status& status) {
   const nb::module_ errors = nb::module_::import_("mlrt._errors");
   const nb::object type = errors.attr("BY_CODE").attr("get")(
       status.raw_code(), errors.attr("Error"));
-  const nb::object message = nb::steal(
-      PyUnicode_DecodeUTF8(status.message().data(),
-                           std::ssize(status.message()), "backslashreplace"));
-  if (message.is_valid()) PyErr_SetObject(type.ptr(), message.ptr());
+  PyErr_SetObject(type.ptr(),
+                  Decode(status.message(), "backslashreplace").ptr());
   throw nb::python_error();
 }
 
 nb::str ToText(std::string_view bytes) {
-  PyObject* text =
-      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
-  if (text == nullptr) throw nb::python_error();
-  return nb::steal<nb::str>(text);
+  return Decode(bytes, "surrogateescape");
 }
 
 std::string FromText(nb::handle text) {

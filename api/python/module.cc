@@ -18,6 +18,7 @@
 #include "api/python/convert.h"
 #include "api/python/process.h"
 #include "api/python/started_run.h"
+#include "api/tuning.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/stl/map.h"
 #include "nanobind/stl/optional.h"
@@ -30,7 +31,7 @@ namespace {
 // Once Python is exiting, it ends a daemon thread that asks for the GIL by
 // unwinding its stack, which would abort the process. So that thread stops
 // here.
-[[gnu::noipa]] void TakeGil(PyThreadState* state) {
+[[gnu::noinline]] void TakeGil(PyThreadState* state) {
   struct Trap {
     ~Trap() {
       while (is_set) pause();
@@ -216,6 +217,26 @@ void DefineTarget(nb::module_& module) {
              const std::string bytes =
                  OrRaise(WithoutGil([&] { return ToBytes(self.program); }));
              return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("with_tuning",
+           [](const Target& self, const nb::bytes& path) {
+             return Target{OrRaise(self.program.WithTuning(ToString(path))),
+                           self.threads};
+           })
+      .def("windows",
+           [](const Target& self) {
+             nb::dict windows;
+             for (const auto& [loop, window] : WindowsOf(self.program))
+               windows[ToText(loop)] = window;
+             return windows;
+           })
+      .def("with_windows",
+           [](const Target& self, const nb::dict& given) {
+             Windows windows;
+             for (const auto [loop, window] : given)
+               windows[FromText(loop)] = nb::cast<int64_t>(window);
+             return Target{OrRaise(WithWindows(self.program, windows)),
+                           self.threads};
            })
       .def("new_session",
            [](const Target& self) {

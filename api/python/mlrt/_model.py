@@ -136,7 +136,11 @@ class Model(_Runner):
     Each run starts with the variables at their initial values.
     """
 
-    def __init__(self, target: _native.Target, threads: int | None) -> None:
+    def __init__(
+        self, target: _native.Target, threads: int | None, tuning: Path | None = None
+    ) -> None:
+        if tuning is not None:
+            target = target.with_tuning(os.fsencode(tuning))
         self.inputs = make_ports(target.inputs())
         self.outputs = make_ports(target.outputs())
         super().__init__(target, {port.name: port for port in self.inputs})
@@ -150,13 +154,20 @@ class Model(_Runner):
         return self._target.to_bytes()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": 1, "program": self.to_bytes(), "threads": self._threads}
+        return {
+            "version": 1,
+            "program": self.to_bytes(),
+            "threads": self._threads,
+            "windows": self._target.windows(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != 1:
             raise InvalidArgumentError("the model was pickled by a later mlrt")
-        threads = state["threads"]
-        Model.__init__(self, _native.from_bytes(state["program"], threads), threads)
+        target = _native.from_bytes(state["program"], state["threads"])
+        # Loops that the tuning left alone keep the program's own limits.
+        tuned = dict(state["windows"].items() - target.windows().items())
+        Model.__init__(self, target.with_windows(tuned), state["threads"])
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -170,6 +181,7 @@ def load(
     path: Path,
     *,
     threads: int | None = None,
+    tuning: Path | None = None,
     optimize: bool = True,
     input_shapes: Mapping[str, Sequence[int | None]] | None = None,
     signature: str = "",
@@ -180,8 +192,9 @@ def load(
     """Loads a .mlrt, .mlasm, .onnx or .pb file, or the folder of a SavedModel.
 
     `threads` is the most that work at once, by default one for each CPU. Models
-    with the same value share their threads. `input_shapes` narrows the shapes of
-    inputs, with -1 or None where one may vary. The last four are for TensorFlow.
+    with the same value share their threads. `tuning` is a file from mlrt-tune.
+    `input_shapes` narrows the shapes of inputs, with -1 or None where one may vary.
+    The last four are for TensorFlow.
     """
     threads = _threads(threads)
     shapes = {
@@ -200,12 +213,15 @@ def load(
     )
     for message in messages:
         warnings.warn(message, stacklevel=2)
-    return Model(target, threads)
+    return Model(target, threads, tuning)
 
 
 def from_bytes(
-    data: bytes | bytearray | memoryview, *, threads: int | None = None
+    data: bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    tuning: Path | None = None,
 ) -> Model:
     """As load(), for the contents of a .mlrt file."""
     threads = _threads(threads)
-    return Model(_native.from_bytes(bytes(data), threads), threads)
+    return Model(_native.from_bytes(bytes(data), threads), threads, tuning)

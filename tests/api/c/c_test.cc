@@ -1,5 +1,6 @@
 #include <atomic>
 #include <cstdint>
+#include <fstream>
 #include <future>
 #include <string>
 #include <thread>
@@ -245,6 +246,20 @@ TEST_F(CApiTest, EachLimitStopsARun) {
   mlrt_run_options_set_cancellation(options_, nullptr);
   mlrt_run_options_set_timeout_nanos(options_, 1'000'000);
   FAILS(Run(WithN(kEndless)), MLRT_DEADLINE_EXCEEDED, "");
+}
+
+TEST_F(CApiTest, TakesATuningFile) {
+  const std::string path = testing::TempDir() + "tuning.json";
+  std::ofstream(path)
+      << R"({"version": 1, "model": "mine", "parallel_iterations": {}})";
+  OK(mlrt_assemble("source \"mine\"\nfunc @main() -> (y: i64) {\nreturn 1\n}",
+                   nullptr, program_.out()));
+  OWNED(mlrt_program) tuned;
+  OK(mlrt_program_with_tuning(program_, path.c_str(), tuned.out()));
+  EXPECT_EQ(mlrt_program_num_outputs(tuned), 1);
+  Load("count");
+  FAILS(mlrt_program_with_tuning(program_, path.c_str(), tuned.out()),
+        MLRT_INVALID_ARGUMENT, "another model");
 }
 
 TEST_F(CApiTest, ASessionKeepsItsVariables) {

@@ -2,9 +2,12 @@
 
 import array
 import importlib.util
+import json
 import pickle
 import resource
+import tempfile
 import unittest
+from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -166,6 +169,21 @@ class ValuesTest(unittest.TestCase):
         ]:
             self.assertEqual(copy.outputs, model.outputs)
             assert_array_equal(copy.run(inputs)["states"], model.run(inputs)["states"])
+
+    def test_a_tuning_survives_a_pickle(self):
+        text = 'source "mine"\n' + Path("examples/lookup.mlasm").read_text()
+        plain = assemble(text)
+        (loop,) = plain.__getstate__()["windows"]
+        path = Path(self.enterContext(tempfile.TemporaryDirectory()), "tuning.json")
+        tuning = {"version": 1, "model": "mine", "parallel_iterations": {loop: 1}}
+        path.write_text(json.dumps(tuning))
+        copy = pickle.loads(pickle.dumps(assemble(text, tuning=path)))
+        self.assertEqual(copy.__getstate__()["windows"], {loop: 1})
+        # Each of these waits 1 ms, and a window of 1 lets none overlap.
+        with self.assertRaises(mlrt.DeadlineExceededError):
+            copy.run({"n": 200}, timeout=0.1)
+        with self.assertRaisesRegex(mlrt.InvalidArgumentError, "another model"):
+            mlrt.from_bytes(example("count").to_bytes(), tuning=path)
 
     def test_errors(self):
         count = example("count")
