@@ -72,13 +72,6 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
   }
 }
 
-// What a decoder pays at each step, as its keys grow.
-void Prepare(benchmark::State& state) {
-  PreparedOp op("matmul", {RandomFloats({1, 128}), RandomFloats({100, 128})},
-                {{"transpose_b", int64_t{1}}});
-  while (state.KeepRunning()) op.Prepare();
-}
-
 void Conv(benchmark::State& state, const Shape& x, const Shape& weights,
           int64_t stride, int64_t pad) {
   using Ints = std::vector<int64_t>;
@@ -120,8 +113,6 @@ void AddBenchmarks() {
        {100, 128, 1},
        {128, 64, 128},
        {256, 256, 1024}});
-  benchmark::RegisterBenchmark("prepare", Prepare)->MinTime(0.02);
-
   for (const int64_t samples : {1, 32}) {  // The front end of an audio model.
     AddConv({samples, 1, 640}, {258, 1, 256}, 128, 0);
     AddConv({samples, 129, 4}, {128, 129, 3}, 1, 1);

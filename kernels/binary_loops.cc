@@ -21,7 +21,7 @@ absl::Status RunInPatches(KernelCall& call, const BroadcastPlan& plan,
   });
 }
 
-// Binds `find_loop(grid)`, to run once `check(call)` has passed.
+// Binds `find_loop(grid, is_only_grid)`, to run once `check(call)` has passed.
 template <typename FindLoop, typename Check>
 absl::Status BindLoop(PrepareContext& context, double nanos_per_element,
                       FindLoop find_loop, Check check) {
@@ -29,7 +29,7 @@ absl::Status BindLoop(PrepareContext& context, double nanos_per_element,
   if (shape.num_elements() == 0) return BindNothing(context);
   const BroadcastPlan plan(context, shape, nanos_per_element);
   const simd::Grid grid = plan.GridOf(plan.FirstPatch());
-  const simd::BinaryLoop loop = find_loop(grid);
+  const simd::BinaryLoop loop = find_loop(grid, plan.is_one_patch());
   if (plan.is_one_patch()) {
     return context.Bind([loop, grid, check](KernelCall& call) {
       MLRT_RETURN_IF_ERROR(check(call));
@@ -57,14 +57,14 @@ bool HasZero(const Value& integers) {
 absl::Status BindBinaryLoop(PrepareContext& context, simd::BinaryLoop loop,
                             double nanos_per_element) {
   return BindLoop(
-      context, nanos_per_element, [loop](const simd::Grid&) { return loop; },
-      kNoCheck);
+      context, nanos_per_element,
+      [loop](const simd::Grid&, bool) { return loop; }, kNoCheck);
 }
 
 absl::Status BindIntegerDivision(PrepareContext& context,
                                  simd::BinaryLoop loop) {
   return BindLoop(
-      context, kDivisionNanos, [loop](const simd::Grid&) { return loop; },
+      context, kDivisionNanos, [loop](const simd::Grid&, bool) { return loop; },
       [](KernelCall& call) {
         return HasZero(call.operand(1)) ? Invalid("division by zero")
                                         : absl::OkStatus();
@@ -81,8 +81,9 @@ absl::Status BindBinaryVectorOp(PrepareContext& context, simd::BinaryOp op) {
   const bool is_f64 = context.dtype(0) == DType::kF64;
   return BindLoop(
       context, simd::NanosPerElement(op),
-      [&](const simd::Grid& grid) {
-        return simd::FindBinaryLoop(op, is_f64, grid);
+      [&](const simd::Grid& grid, bool is_only_grid) {
+        return (is_only_grid ? simd::FindLoopForGrid : simd::FindBinaryLoop)(
+            op, is_f64, grid);
       },
       kNoCheck);
 }

@@ -11,6 +11,7 @@ void AddReduceOps(OpRegistry& registry);
 void AddAccumulateOps(OpRegistry& registry);
 void AddExtremeOps(OpRegistry& registry);
 void AddFusedOps(OpRegistry& registry);
+void AddFusedRowsOps(OpRegistry& registry);
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
 void AddConvOps(OpRegistry& registry);
@@ -43,6 +44,7 @@ const OpRegistry& BuiltinOps() {
     AddAccumulateOps(*registry);
     AddExtremeOps(*registry);
     AddFusedOps(*registry);
+    AddFusedRowsOps(*registry);
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
     AddConvOps(*registry);

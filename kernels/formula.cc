@@ -9,16 +9,24 @@
 #include <vector>
 
 #include "absl/strings/strip.h"
+#include "kernels/elementwise.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
 namespace {
 
+using Kind = Formula::Step::Kind;
+
 #define MLRT_UNARY(Name, text) {text " ", {.unary = simd::UnaryOp::k##Name}},
 #define MLRT_BINARY(Name, text) \
-  {text " ", {.is_binary = true, .binary = simd::BinaryOp::k##Name}},
+  {text " ", {.kind = Kind::kBinary, .binary = simd::BinaryOp::k##Name}},
 constexpr std::pair<std::string_view, Formula::Step> kNames[] = {
-    MLRT_BINARY_VECTOR_OPS(MLRT_BINARY) MLRT_UNARY_VECTOR_OPS(MLRT_UNARY)};
+    MLRT_BINARY_VECTOR_OPS(MLRT_BINARY)
+        MLRT_UNARY_VECTOR_OPS(MLRT_UNARY){"reshape ", {.kind = Kind::kReshape}},
+    {"slice ", {.kind = Kind::kSlice}},
+    {"reduce_sum ", {.kind = Kind::kReduce, .binary = simd::BinaryOp::kAdd}},
+    {"reduce_min ", {.kind = Kind::kReduce, .binary = simd::BinaryOp::kMin}},
+    {"reduce_max ", {.kind = Kind::kReduce, .binary = simd::BinaryOp::kMax}}};
 #undef MLRT_BINARY
 #undef MLRT_UNARY
 
@@ -26,13 +34,31 @@ void SkipSpaces(std::string_view& text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
 }
 
-bool ConsumeValue(std::string_view& text, int num_values, uint8_t& value) {
+template <typename Number>
+bool ConsumeNumber(std::string_view& text, Number& number) {
   SkipSpaces(text);
   const auto [end, error] =
-      std::from_chars(text.data(), text.data() + text.size(), value);
+      std::from_chars(text.data(), text.data() + text.size(), number);
   text.remove_prefix(end - text.data());
   SkipSpaces(text);
-  return error == std::errc() && value < num_values;
+  return error == std::errc();
+}
+
+bool ConsumeValue(std::string_view& text, int num_values, uint8_t& value) {
+  return ConsumeNumber(text, value) && value < num_values;
+}
+
+bool ConsumeSettings(std::string_view& text, Formula::Step& step) {
+  if (!absl::ConsumePrefix(&text, "[")) return false;
+  while (!absl::ConsumePrefix(&text, "]")) {
+    if (step.num_settings == kMaxRank ||
+        (step.num_settings > 0 && !absl::ConsumePrefix(&text, ",")) ||
+        !ConsumeNumber(text, step.settings[step.num_settings++])) {
+      return false;
+    }
+  }
+  SkipSpaces(text);
+  return true;
 }
 
 std::optional<Formula::Step> ConsumeStep(std::string_view& text,
@@ -46,7 +72,8 @@ std::optional<Formula::Step> ConsumeStep(std::string_view& text,
     Formula::Step step = prototype;
     if (!ConsumeValue(text, num_values, step.a)) break;
     step.b = step.a;
-    if (step.is_binary && !ConsumeValue(text, num_values, step.b)) break;
+    if (step.is_binary() && !ConsumeValue(text, num_values, step.b)) break;
+    if (!step.is_elementwise() && !ConsumeSettings(text, step)) break;
     if (text.empty() || absl::ConsumePrefix(&text, ";")) return step;
     break;
   }
@@ -68,7 +95,8 @@ absl::Status Formula::Parse(const RuleContext& context) {
     if (num_values == kMaxValues) return TooManyValues();
     const std::string_view rest = text;
     const std::optional<Step> step = ConsumeStep(text, num_values);
-    if (!step) {
+    if (!step || (!step->is_elementwise() &&
+                  context.op().batching == Batching::kElementwise)) {
       return Invalid("step '", rest.substr(0, rest.find(';')),
                      "' is not an op that fuses, applied to earlier values");
     }
@@ -93,6 +121,15 @@ absl::Status Formula::Parse(const RuleContext& context) {
     outputs[i] = value;
   }
   return absl::OkStatus();
+}
+
+absl::Status FormulaTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(ElementwiseTypes(context, Domain::kFloats, false));
+  for (int i = 1; i < context.num_results(); ++i) {
+    context.result(i) = context.result(0);
+  }
+  Formula formula;
+  return formula.Parse(context);
 }
 
 }  // namespace mlrt::internal

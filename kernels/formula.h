@@ -9,20 +9,27 @@
 
 namespace mlrt::internal {
 
-// The attributes of a `fused` op, parsed and checked. Values are numbered:
-// the operands first, then one for each step.
+// The attributes of `fused` or `fused_rows`, parsed and checked. Values are
+// numbered: the operands first, then one for each step.
 struct Formula {
   static constexpr int kMaxValues = 64;  // So that a word holds a set of them.
 
   struct Step {
-    bool is_binary;
-    simd::UnaryOp unary;
-    simd::BinaryOp binary;
-    uint8_t a;
-    uint8_t b;  // The same as `a` in a unary step.
+    // Only `fused_rows` has the kinds from kReduce on, which take settings.
+    enum class Kind : uint8_t { kUnary, kBinary, kReduce, kReshape, kSlice };
 
+    Kind kind;
+    simd::UnaryOp unary;
+    simd::BinaryOp binary;  // Also what a reduction joins elements with.
+    uint8_t a;
+    uint8_t b;  // The same as `a`, unless the step is binary.
+    uint8_t num_settings;
+    uint16_t settings[kMaxRank];
+
+    bool is_binary() const { return kind == Kind::kBinary; }
+    bool is_elementwise() const { return kind <= Kind::kBinary; }
     double nanos_per_element() const {
-      return is_binary ? NanosPerElement(binary) : NanosPerElement(unary);
+      return is_binary() ? NanosPerElement(binary) : NanosPerElement(unary);
     }
   };
 
@@ -34,6 +41,9 @@ struct Formula {
   uint64_t sources[kMaxValues];  // What each value depends on, itself included.
   uint8_t outputs[kMaxValues];   // The value of each result.
 };
+
+// The `types` rule of both ops.
+absl::Status FormulaTypes(RuleContext& context);
 
 }  // namespace mlrt::internal
 

@@ -10,7 +10,6 @@
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/broadcast_plan.h"
-#include "kernels/elementwise.h"
 #include "kernels/formula.h"
 #include "runtime/base/status.h"
 #include "runtime/op/op_registry.h"
@@ -141,7 +140,7 @@ Pass::Pass(const RuleContext& context, const Formula& formula,
       if (formula.outputs[i] == v && (group.results >> i & 1)) step.result = i;
     }
     step.first_grid = GridOf(step, first);
-    if (source.is_binary) {
+    if (source.is_binary()) {
       step.binary = FindBinaryLoop(source.binary, is_f64, step.first_grid);
     } else {
       step.unary = FindUnaryLoop(source.unary, is_f64);
@@ -177,15 +176,6 @@ absl::Status Pass::Run(KernelCall& call) const {
   };
   return plan_.ForEachPatch(call.host(), run_strip,
                             slot_bytes_ / element_size_);
-}
-
-absl::Status FusedTypes(RuleContext& context) {
-  MLRT_RETURN_IF_ERROR(ElementwiseTypes(context, Domain::kFloats, false));
-  for (int i = 1; i < context.num_results(); ++i) {
-    context.result(i) = context.result(0);
-  }
-  Formula formula;
-  return formula.Parse(context);
 }
 
 absl::Status FusedShapes(RuleContext& context) {
@@ -259,7 +249,7 @@ void AddFusedOps(OpRegistry& registry) {
       .num_results = kVariadic,
       .attributes = {AttributeSpec::Required("steps", AttributeKind::kString),
                      AttributeSpec::Required("outputs", AttributeKind::kInts)},
-      .types = FusedTypes,
+      .types = FormulaTypes,
       .shapes = FusedShapes,
       .prepare = PrepareFused,
       .cost = FusedCost,

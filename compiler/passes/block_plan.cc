@@ -30,7 +30,7 @@ constexpr double kLargestBlockBytes = 64 << 10;
 constexpr double kLargestHandedOnBytes = kLargestBlockBytes / 4;
 // Beyond this a block gains nothing, and only balances worse.
 constexpr double kLongestBlockNanos = 200'000;
-constexpr int64_t kLargestBlock = 512;
+constexpr int64_t kLargestBlock = 1024;
 // Enough rows for a matrix product to reuse its weights, and few enough that a
 // pipeline soon fills.
 constexpr int64_t kLargestPipelinedBlock = 16;

@@ -85,6 +85,32 @@ void Binary(const void* untyped_a, const void* untyped_b, void* untyped_out,
           BinaryRow<kOp, kFixedA, kFixedB>(a, b, out, columns))
 }
 
+// For one row of a few vectors, where Binary() would spend most of its time on
+// choosing a way.
+template <typename T, BinaryOp kOp, bool kFixedA, bool kFixedB>
+void ShortRow(const void* untyped_a, const void* untyped_b, void* untyped_out,
+              const Grid& grid) {
+  const hn::ScalableTag<T> d;
+  const auto* a = static_cast<const T*>(untyped_a);
+  const auto* b = static_cast<const T*>(untyped_b);
+  auto* out = static_cast<T*>(untyped_out);
+  const int64_t last = grid.columns - hn::Lanes(d);
+  for (int64_t i = 0; i < last; i += hn::Lanes(d)) {
+    hn::StoreU(Apply<kOp>(Read<kFixedA>(d, a, i), Read<kFixedB>(d, b, i)), d,
+               out + i);
+  }
+  hn::StoreU(Apply<kOp>(Read<kFixedA>(d, a, last), Read<kFixedB>(d, b, last)),
+             d, out + last);
+}
+
+template <typename T, BinaryOp kOp>
+void OneElement(const void* a, const void* b, void* out, const Grid&) {
+  const hn::Full128<T> d;
+  *static_cast<T*>(out) =
+      hn::GetLane(Apply<kOp>(hn::Set(d, *static_cast<const T*>(a)),
+                             hn::Set(d, *static_cast<const T*>(b))));
+}
+
 UnaryLoop FindUnary(UnaryOp op, bool is_f64) {
 #define MLRT_LOOPS(Name, text) \
   {Unary<float, UnaryOp::k##Name>, Unary<double, UnaryOp::k##Name>},
@@ -96,9 +122,14 @@ UnaryLoop FindUnary(UnaryOp op, bool is_f64) {
 template <typename T, BinaryOp kOp>
 constexpr BinaryLoop kBinaryLoops[] = {Binary<T, kOp, false, false>,
                                        Binary<T, kOp, true, false>,
-                                       Binary<T, kOp, false, true>};
+                                       Binary<T, kOp, false, true>,
+                                       ShortRow<T, kOp, false, false>,
+                                       ShortRow<T, kOp, true, false>,
+                                       ShortRow<T, kOp, false, true>,
+                                       OneElement<T, kOp>};
 
-BinaryLoop FindBinary(BinaryOp op, bool is_f64, const Grid& grid) {
+BinaryLoop FindBinary(BinaryOp op, bool is_f64, const Grid& grid,
+                      bool is_only_grid) {
 #define MLRT_LOOPS(Name, text)             \
   {kBinaryLoops<float, BinaryOp::k##Name>, \
    kBinaryLoops<double, BinaryOp::k##Name>},
@@ -109,7 +140,12 @@ BinaryLoop FindBinary(BinaryOp op, bool is_f64, const Grid& grid) {
   const int variant = grid.operands[0].column == 0   ? 1
                       : grid.operands[1].column == 0 ? 2
                                                      : 0;
-  return kLoops[static_cast<int>(op)][is_f64][variant];
+  const BinaryLoop* loops = kLoops[static_cast<int>(op)][is_f64];
+  if (!is_only_grid || grid.rows > 1) return loops[variant];
+  if (grid.columns == 1) return loops[6];
+  const int lanes = hn::MaxLanes(hn::ScalableTag<float>()) / (is_f64 ? 2 : 1);
+  const bool is_short = grid.columns >= lanes && grid.columns <= 8 * lanes;
+  return loops[is_short ? 3 + variant : variant];
 }
 
 }  // namespace
@@ -127,7 +163,11 @@ UnaryLoop FindUnaryLoop(UnaryOp op, bool is_f64) {
 }
 
 BinaryLoop FindBinaryLoop(BinaryOp op, bool is_f64, const Grid& grid) {
-  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid);
+  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid, false);
+}
+
+BinaryLoop FindLoopForGrid(BinaryOp op, bool is_f64, const Grid& grid) {
+  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid, true);
 }
 
 }  // namespace mlrt::internal::simd

@@ -30,6 +30,8 @@ using BinaryLoop = void (*)(const void* a, const void* b, void* out,
 UnaryLoop FindUnaryLoop(UnaryOp op, bool is_f64);
 // It serves any grid that has the column steps of this one.
 BinaryLoop FindBinaryLoop(BinaryOp op, bool is_f64, const Grid& grid);
+// It serves only this very grid, and starts sooner on a short one.
+BinaryLoop FindLoopForGrid(BinaryOp op, bool is_f64, const Grid& grid);
 
 }  // namespace mlrt::internal::simd
 
