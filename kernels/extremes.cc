@@ -117,40 +117,56 @@ uint64_t OrderKey(T x) {
   }
 }
 
+// Keeps the best `k` of a line in a heap that has the worst on top.
+class Selection {
+ public:
+  using Candidate = std::pair<uint64_t, int64_t>;  // The key, then the index.
+
+  Selection(Candidate* room, int64_t k) : heap_(room), k_(k) {}
+
+  void Consider(Candidate candidate) {
+    if (size_ == k_) {
+      if (heap_[0] < candidate) return;
+      TakeWorst();
+    }
+    heap_[size_++] = candidate;
+    std::push_heap(heap_, heap_ + size_);
+  }
+  int64_t TakeWorst() {
+    std::pop_heap(heap_, heap_ + size_);
+    return heap_[--size_].second;
+  }
+
+ private:
+  Candidate* const heap_;
+  const int64_t k_;
+  int64_t size_ = 0;
+};
+
+template <typename T>
 absl::Status TopK(KernelCall& call, const simd::Lines& lines, int64_t k,
                   bool largest) {
-  using Candidate = std::pair<uint64_t, int64_t>;  // The key, then the index.
-  constexpr int64_t kElementsBetweenChecks = 1 << 16;
-  MLRT_ASSIGN_OR_RETURN(Value scratch,
-                        call.Scratch(lines.length * sizeof(Candidate)));
-  auto* candidates = scratch.mutable_data<Candidate>();
-  const DType dtype = call.operand(0).dtype();
-  const size_t size = SizeOf(dtype);
-  int64_t unchecked = 0;
+  constexpr int64_t kStepsBetweenChecks = 1 << 14;
+  MLRT_ASSIGN_OR_RETURN(Value room,
+                        call.Scratch(k * sizeof(Selection::Candidate)));
+  Selection best(room.mutable_data<Selection::Candidate>(), k);
+  int64_t steps = 0;
   for (int64_t line = 0; line < lines.outer * lines.inner; ++line) {
     const int64_t outer = line / lines.inner;
     const int64_t column = line % lines.inner;
-    const int64_t start = outer * lines.length * lines.inner + column;
-    VisitNumber(dtype, [&]<typename T>(T) {
-      const T* x = call.in<T>(0) + start;
-      for (int64_t i = 0; i < lines.length; ++i) {
-        const uint64_t key = OrderKey(x[i * lines.inner]);
-        candidates[i] = {largest ? ~key : key, i};
-      }
-    });
-    std::partial_sort(candidates, candidates + k, candidates + lines.length);
-    for (int64_t i = 0; i < k; ++i) {
-      const int64_t index = candidates[i].second;
-      const int64_t to = (outer * k + i) * lines.inner + column;
-      std::memcpy(call.out<std::byte>(0) + to * size,
-                  call.in<std::byte>(0) + (start + index * lines.inner) * size,
-                  size);
-      call.out<int64_t>(1)[to] = index;
+    const T* x = call.in<T>(0) + outer * lines.length * lines.inner + column;
+    for (int64_t i = 0; i < lines.length; ++i) {
+      const uint64_t key = OrderKey(x[i * lines.inner]);
+      best.Consider({largest ? ~key : key, i});
+      if (++steps % kStepsBetweenChecks == 0)
+        MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
     }
-    unchecked += lines.length;
-    if (unchecked >= kElementsBetweenChecks) {
-      unchecked = 0;
-      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    for (int64_t i = k - 1; i >= 0; --i) {
+      const int64_t to = (outer * k + i) * lines.inner + column;
+      const int64_t index = call.out<int64_t>(1)[to] = best.TakeWorst();
+      call.out<T>(0)[to] = x[index * lines.inner];
+      if (++steps % kStepsBetweenChecks == 0)
+        MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
     }
   }
   return absl::OkStatus();
@@ -188,7 +204,9 @@ absl::Status PrepareTopK(PrepareContext& context) {
   return context.Bind(
       [lines = LinesAlong(context.shape(0), axis), k = result[axis],
        largest = context.Int("largest") != 0](KernelCall& call) {
-        return TopK(call, lines, k, largest);
+        return VisitNumber(call.operand(0).dtype(), [&]<typename T>(T) {
+          return TopK<T>(call, lines, k, largest);
+        });
       });
 }
 

@@ -59,26 +59,27 @@ absl::Status BindGather(PrepareContext& context, const IndexSpace& space,
   });
 }
 
-// Binds the kernel for a result that is one run of operand 0. It starts at the
-// row that operand 1 names, which `check(row)` checks and may adjust.
-template <typename Check>
-absl::Status BindOneRun(PrepareContext& context, int64_t row_bytes,
-                        Check check) {
+// Binds the kernel for a result that is one run of operand 0, at the row that
+// operand 1 names.
+absl::Status BindOneRun(PrepareContext& context, int64_t length,
+                        bool allow_negative) {
   const int64_t bytes = BytesFrom(context.result(), 0);
   if (bytes <= int64_t{kLargestCopiedView}) {
-    return context.Bind([check, row_bytes, bytes](KernelCall& call) {
+    return context.Bind([=](KernelCall& call) {
       int64_t row = IndexAt(call.operand(1));
-      MLRT_RETURN_IF_ERROR(check(row));
-      CopyRun(call.out<std::byte>(), call.in<std::byte>(0) + row * row_bytes,
+      if (!WrapIndex(row, length, allow_negative))
+        return IndexOutOfRange(row, length);
+      CopyRun(call.out<std::byte>(), call.in<std::byte>(0) + row * bytes,
               bytes);
       return absl::OkStatus();
     });
   }
   return context.BindValues(
-      [check, row_bytes, shape = context.result().shape](KernelCall& call) {
+      [=, shape = context.result().shape](KernelCall& call) {
         int64_t row = IndexAt(call.operand(1));
-        MLRT_RETURN_IF_ERROR(check(row));
-        return SetResultToBytesOfOperand(call, shape, row * row_bytes);
+        return WrapIndex(row, length, allow_negative)
+                   ? SetResultToBytesOfOperand(call, shape, row * bytes)
+                   : IndexOutOfRange(row, length);
       });
 }
 
@@ -106,50 +107,10 @@ absl::Status PrepareGather(PrepareContext& context) {
                      .groups = x.Product(0, axis),
                      .group_bytes = BytesFrom(context.type(0), axis)};
   if (runs.groups == 1 && runs.picks == 1) {
-    return BindOneRun(context, runs.bytes,
-                      [length = x[axis], allow_negative](int64_t& row) {
-                        return WrapIndex(row, length, allow_negative)
-                                   ? absl::OkStatus()
-                                   : IndexOutOfRange(row, length);
-                      });
+    return BindOneRun(context, x[axis], allow_negative);
   }
   return BindGather(context, IndexSpace::OfAxis(context, axis, allow_negative),
                     runs);
-}
-
-absl::Status RowsTypes(RuleContext& context) {
-  const int64_t count = context.Int("count");
-  if (count < 0) return Invalid("cannot take ", count, " rows");
-  return TensorThenIntegers(context);
-}
-
-absl::Status RowsShapes(RuleContext& context) {
-  MLRT_RETURN_IF_ERROR(ExpectOneElement(context, 1));
-  const Shape& x = context.shape(0);
-  if (x.is_scalar()) return Invalid("a scalar has no rows");
-  context.result().shape = x;
-  if (x.has_rank()) context.result().shape[0] = context.Int("count");
-  return absl::OkStatus();
-}
-
-absl::Status CheckRows(int64_t start, int64_t count, int64_t length) {
-  if (start >= 0 && start <= length - count) return absl::OkStatus();
-  return Invalid(count, " row(s) from index ", int64_t{start},
-                 " are out of range for an axis of length ", length);
-}
-
-absl::Status PrepareRows(PrepareContext& context) {
-  return BindOneRun(
-      context, BytesFrom(context.type(0), 1),
-      [count = context.Int("count"), length = context.shape(0)[0]](
-          int64_t start) { return CheckRows(start, count, length); });
-}
-
-bool RowsMayFail(const RuleContext& context) {
-  const Value* start = context.constant(1);
-  const Shape& x = context.shape(0);
-  return start == nullptr || start->num_elements() != 1 || x.rank() < 1 ||
-         !CheckRows(IndexAt(*start), context.Int("count"), x[0]).ok();
 }
 
 absl::Status GatherElementsShapes(RuleContext& context) {
@@ -210,17 +171,6 @@ void AddGatherOps(OpRegistry& registry) {
       .cost = GatherCost,
       .may_fail = AxisIndicesMayFail,
       .batching = Batching::kGather,
-  });
-  registry.Add({
-      .name = "rows",
-      .summary = "`count` rows of `x`, from row `start` on. All must exist.",
-      .operands = {"x", "start"},
-      .attributes = {AttributeSpec::Required("count", AttributeKind::kInt)},
-      .types = RowsTypes,
-      .shapes = RowsShapes,
-      .prepare = PrepareRows,
-      .cost = CostOfWritingResult,
-      .may_fail = RowsMayFail,
   });
   registry.Add({
       .name = "gather_elements",

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/work_ranges.h"
+#include "runtime/base/status.h"
 
 namespace mlrt::internal {
 namespace {
@@ -14,6 +15,11 @@ constexpr int64_t kBundleWidth = 64;
 
 int64_t BundlesAcross(const simd::Lines& lines) {
   return (lines.inner + kBundleWidth - 1) / kBundleWidth;
+}
+
+// A bundle this long takes well under a millisecond.
+int64_t PieceLength(const simd::Lines& lines) {
+  return (int64_t{1} << 21) / std::min(lines.inner, kBundleWidth);
 }
 
 WorkRanges RangesOfBundles(const LinePass& pass) {
@@ -47,6 +53,36 @@ absl::Status LinePass::Run(KernelHost& host, const void* x, void* out) const {
     }
   };
   return RangesOfBundles(*this).ForEach(host, visit);
+}
+
+bool LinePass::has_long_lines() const {
+  return lines.length > PieceLength(lines);
+}
+
+absl::Status LinePass::RunInPieces(KernelCall& call, const void* x,
+                                   void* out) const {
+  if (!has_long_lines()) return Run(call.host(), x, out);
+  const int64_t length = PieceLength(lines);
+  const int64_t row_bytes =
+      lines.inner * static_cast<int64_t>(SizeOf(in_dtype));
+  LinePass last = *this;
+  last.lines.length = (lines.length + length - 1) / length;
+  MLRT_ASSIGN_OR_RETURN(
+      Value partial, call.Scratch(lines.outer * last.lines.length * row_bytes));
+  const auto* from = static_cast<const std::byte*>(x);
+  auto* to = partial.mutable_data<std::byte>();
+  LinePass piece = *this;
+  piece.lines.outer = 1;
+  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+    for (int64_t left = lines.length; left > 0;
+         left -= length, to += row_bytes) {
+      piece.lines.length = std::min(left, length);
+      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+      MLRT_RETURN_IF_ERROR(piece.Run(call.host(), from, to));
+      from += piece.lines.length * row_bytes;
+    }
+  }
+  return last.RunInPieces(call, partial.data(), out);
 }
 
 absl::Status BindLinePass(PrepareContext& context, const LinePass& pass) {

@@ -25,6 +25,11 @@ struct LinePass {
   // Shares a long pass among threads.
   absl::Status Run(KernelHost& host, const void* x, void* out) const;
 
+  // The same for a reduction that may be applied again to its own results, so
+  // that a very long line can be stopped between its pieces.
+  absl::Status RunInPieces(KernelCall& call, const void* x, void* out) const;
+  bool has_long_lines() const;
+
   simd::LineLoop loop;
   simd::Lines lines;
   double nanos_per_element;

@@ -122,15 +122,26 @@ absl::Status BindIdentity(PrepareContext& context, Reduction reduction) {
   });
 }
 
-// Reduces the elements that give one result.
+// Integers are checked for a stop after at most this many of one result's.
+constexpr int64_t kLongestStretch = 1 << 20;
+
+// Reduces the elements that give one result, unless `should_stop`.
 template <typename T>
-T ReduceIntegers(Reduction reduction, const T* x, const Runs& runs) {
+T ReduceIntegers(Reduction reduction, const T* x, const Runs& runs,
+                 absl::FunctionRef<bool()> should_stop) {
   const auto fold = [&](auto total, auto combine) {
-    for (int64_t done = 0; done < runs.elements; done += runs.lengths[0]) {
+    for (int64_t done = 0, check_at = kLongestStretch; done < runs.elements;) {
       const T* line = x + runs.Offset(done);
-      for (int64_t i = 0; i < runs.lengths[0]; ++i) {
+      const int64_t left = done == 0 ? runs.lengths[0]
+                                     : runs.lengths[0] - done % runs.lengths[0];
+      const int64_t count = std::min(left, check_at - done);
+      for (int64_t i = 0; i < count; ++i) {
         total = combine(total, line[i * runs.strides[0]]);
       }
+      done += count;
+      if (done < check_at) continue;
+      if (should_stop()) break;
+      check_at += kLongestStretch;
     }
     return total;
   };
@@ -150,14 +161,23 @@ absl::Status BindIntegers(PrepareContext& context, Reduction reduction,
       context.dtype(0) == DType::kBool ? DType::kU8 : context.dtype(0);
   const WorkRanges ranges(kept.elements, reduced.elements * kPlainLoopNanos);
   return context.Bind([=](KernelCall& call) {
-    return ranges.ForEach(call.host(), [&](int64_t begin, int64_t end) {
+    // A tile may not use the host, so results that need to are not tiles.
+    const bool is_long = reduced.elements > kLongestStretch;
+    absl::Status status;
+    const auto should_stop = [&] {
+      return is_long && !(status = call.host().CheckForStop()).ok();
+    };
+    const auto reduce = [&](int64_t begin, int64_t end) {
       VisitInteger(dtype, [&]<typename T>(T) {
-        for (int64_t i = begin; i < end; ++i) {
+        for (int64_t i = begin; i < end && status.ok(); ++i) {
           call.out<T>()[i] = ReduceIntegers(
-              reduction, call.in<T>(0) + kept.Offset(i), reduced);
+              reduction, call.in<T>(0) + kept.Offset(i), reduced, should_stop);
         }
       });
-    });
+    };
+    if (!is_long) return ranges.ForEach(call.host(), reduce);
+    reduce(0, kept.elements);
+    return status;
   });
 }
 
@@ -192,7 +212,8 @@ absl::Status BindFloats(PrepareContext& context, Reduction reduction,
   const int64_t elements = context.shape(0).num_elements();
   if (runs.count == 1) {
     const LinePass pass = PassOver(reduction, dtype, elements, runs, 0, 1);
-    if (reduction != Reduction::kMean) return BindLinePass(context, pass);
+    if (reduction != Reduction::kMean && !pass.has_long_lines())
+      return BindLinePass(context, pass);
     if (!WorkRanges(elements, kFoldNanos).is_split()) {
       return context.Bind(
           [loop = pass.loop, lines = pass.lines](KernelCall& call) {
@@ -214,8 +235,8 @@ absl::Status BindFloats(PrepareContext& context, Reduction reduction,
                               call.Scratch(elements / shrunk * SizeOf(dtype)));
       }
       MLRT_RETURN_IF_ERROR(
-          pass.Run(call.host(), run == 0 ? call.in(0) : partial.data(),
-                   next.is_none() ? call.out() : next.mutable_data()));
+          pass.RunInPieces(call, run == 0 ? call.in(0) : partial.data(),
+                           next.is_none() ? call.out() : next.mutable_data()));
       partial = std::move(next);
     }
     if (reduction == Reduction::kMean) {

@@ -71,19 +71,6 @@ TEST(GatherTest, CannotFailOnIndicesKnownToBeInRange) {
   EXPECT_TRUE(MayFail("gather", {x, Type::Scalar(DType::kI64)}));
   EXPECT_FALSE(MayFail("gather_nd", {x, Ints({2})}));
   EXPECT_TRUE(MayFail("gather_nd", {x, Ints({2, 0})}));
-  EXPECT_FALSE(MayFail("rows", {x, Int(1)}, {{"count", 2}}));
-  EXPECT_TRUE(MayFail("rows", {x, Int(2)}, {{"count", 2}}));
-}
-
-TEST(RowsTest, TakesOnlyRowsThatExist) {
-  const auto rows = [](int64_t start, int64_t count) {
-    return Apply("rows", {Iota({3, 2}), Int(start)}, {{"count", count}});
-  };
-  EXPECT_TRUE(Gives(rows(1, 2), Matrix(2, {2, 3, 4, 5})));
-  EXPECT_TRUE(Gives(rows(3, 0), Iota({0, 2})));
-  EXPECT_THAT(rows(2, 2), FailsWith("out of range"));
-  EXPECT_THAT(rows(-1, 1), FailsWith("out of range"));
-  EXPECT_THAT(rows(INT64_MAX, 1), FailsWith("out of range"));
 }
 
 TEST(ElementsTest, GatherAndScatterMatchTheModel) {

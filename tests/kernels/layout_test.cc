@@ -271,7 +271,7 @@ TEST(ConcatTest, GrowsACacheInPlace) {
   for (int64_t i = 0; i < 2000; ++i) {
     const void* before = cache.data();
     cache = Consume("concat", std::move(cache),
-                    {Consume("rows", all, {Int(i)}, {{"count", 1}})});
+                    {Consume("gather", all, {Ints({i})})});
     moves += cache.data() != before ? 1 : 0;
   }
   EXPECT_TRUE(Gives(cache, all));

@@ -198,6 +198,20 @@ TEST_F(MathTest, ReductionsMatchPlainLoops) {
   });
 }
 
+TEST_F(MathTest, VeryLongLinesAreReducedInPieces) {
+  const Value numbers =
+      Op("range", {Value::Of<int64_t>(0), Value::Of<int64_t>(2'400'000),
+                   Value::Of<int64_t>(1)});
+  const Value table = Op("reshape", {numbers, Value::OfInts({2, -1, 30})});
+  const Value tall = Op("reshape", {numbers, Value::OfInts({-1, 64})});
+  for (const auto& [x, axis] : {std::pair(numbers, 0), {table, 1}, {tall, 0}}) {
+    const Value over = Value::Of(axis);
+    EXPECT_TRUE(SameBits(Op("reduce_sum", {Cast(x, DType::kF64), over}),
+                         Cast(Op("reduce_sum", {x, over}), DType::kF64)));
+  }
+  EXPECT_EQ(Op("reduce_sum", {numbers}).IntAt(0), 2'879'998'800'000);
+}
+
 TEST_F(MathTest, NanWins) {
   OnEachTargetAndType([&](DType dtype) {
     for (int64_t at = 0; at < 37; ++at) {

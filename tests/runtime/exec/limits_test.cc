@@ -15,6 +15,7 @@
 #include "runtime/op/kernel.h"
 #include "tests/support/matchers.h"
 #include "tests/support/schedules.h"
+#include "tests/support/values.h"
 
 namespace mlrt::internal {
 namespace {
@@ -204,6 +205,18 @@ TEST(StopTest, ADeadlineEndsALongKernel) {
   EXPECT_THAT(RunUnder({.seed = 1}, *program, {},
                        {.timeout = absl::Microseconds(1500)}),
               FailsWith("deadline"));
+}
+
+TEST(StopTest, ADeadlineEndsTheSelectionFromOneLongLine) {
+  const auto program = LoadText(R"(
+    func @main(%x: f32[?]) -> (y: f32[?]) {
+      %y, %at = top_k %x, 2
+      return %y
+    })");
+  const Value x = TensorOf({1 << 21}, std::vector<float>(1 << 21));
+  EXPECT_THAT(
+      RunUnder({.seed = 1}, *program, {x}, {.timeout = absl::Microseconds(60)}),
+      FailsWith("deadline"));
 }
 
 TEST(StopTest, CancellingWakesAWaitAndALateAnswerIsDropped) {
