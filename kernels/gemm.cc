@@ -191,8 +191,8 @@ ProductTiling::ProductTiling(const Problem& problem)
   // Splitting a product of few rows pays sooner: little data changes cores, and
   // each core keeps its share of the weights in its cache.
   const bool has_few_rows = rows_ <= 2;
-  const double shortest_task_nanos = has_few_rows ? 1'200 : 5'000;
-  constexpr double kLongestTaskNanos = 400'000;
+  const double shortest_task_nanos = has_few_rows ? 500 : 5'000;
+  const double shortest_split_nanos = has_few_rows ? 2'400 : 10'000;
   constexpr double kEnoughTasks = 16;
 
   const double matrix_nanos =
@@ -201,7 +201,7 @@ ProductTiling::ProductTiling(const Problem& problem)
   const double task_nanos =
       std::clamp(nanos / kEnoughTasks, shortest_task_nanos, kLongestTaskNanos);
   if (problem.matrices == 1 && rows_ <= problem.most_rows &&
-      nanos < 2 * task_nanos) {
+      nanos < shortest_split_nanos) {
     return;
   }
 
@@ -233,8 +233,15 @@ absl::Status ProductTiling::ForEachTile(
     run({0, 0, rows_, 0, columns_});
     return absl::OkStatus();
   }
-  const int64_t row_pieces = CeilDiv(rows_, tile_rows_);
   const int64_t column_pieces = CeilDiv(columns_, tile_columns_);
+  // These tiles are so short that the divisions below would show.
+  if (tiles_ == column_pieces && tiles_per_task_ == 1) {
+    return RunToAndFro(host, [=, rows = rows_, columns = columns_,
+                              width = tile_columns_](int64_t i) {
+      run({0, 0, rows, i * width, std::min(width, columns - i * width)});
+    });
+  }
+  const int64_t row_pieces = CeilDiv(rows_, tile_rows_);
   const auto run_task = [&](int64_t task) {
     const int64_t first = task * tiles_per_task_;
     int64_t matrix = first / column_pieces / row_pieces;

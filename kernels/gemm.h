@@ -96,6 +96,7 @@ class ProductTiling {
  public:
   // A block of this many rows stays in the L2 cache while panels pass over it.
   static constexpr int64_t kMostRows = 32 * simd::kTileRows;
+  static constexpr double kLongestTaskNanos = 400'000;
 
   // None but `depth` may be 0. Columns are cut at multiples of `panel_width`.
   struct Problem {

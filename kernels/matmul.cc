@@ -203,20 +203,33 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
   // Unpacked weights that are read once need long rows to be prefetched well.
   const bool streams_rows =
       layout == Layout::kRows && whole.rows <= simd::kTileRows;
+  // The weights are fetched again for each block of rows.
+  const int64_t most_rows = 2 * ProductTiling::kMostRows;
   const ProductTiling tiling({.dtype = context.dtype(0),
                               .matrices = batch.size(),
                               .rows = whole.rows,
                               .depth = whole.depth,
                               .columns = whole.columns,
                               .panel_width = kernels.panel_width,
+                              .most_rows = most_rows,
+                              .ample_rows = most_rows,
                               .ample_columns = streams_rows ? 512 : 1});
   if (tiling.is_one_tile()) {
     return context.Bind(
         [with_operands, multiply = kernels.select(layout, whole)](
             KernelCall& call) { multiply(with_operands(call)); });
   }
+  // With no thread to share them, a short product leaves those rows uncut.
+  const bool is_better_whole =
+      streams_rows && batch.size() == 1 &&
+      ProductNanos(whole.rows, whole.depth, whole.columns, context.dtype(0)) <
+          ProductTiling::kLongestTaskNanos;
   return context.Bind([=, &kernels](KernelCall& call) {
     const simd::Product<T> first = with_operands(call);
+    if (is_better_whole && !call.host().HasOtherThreads()) {
+      kernels.select(layout, first)(first);
+      return absl::OkStatus();
+    }
     return tiling.ForEachTile(call.host(), [&](const ProductTile& tile) {
       simd::Product<T> part = PartOf(first, layout, kernels.panel_width, tile);
       const Batch::Operands matrix = batch.At(tile.matrix);

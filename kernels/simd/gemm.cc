@@ -183,13 +183,30 @@ void MultiplyInBands(const Product<T>& product) {
   }
 }
 
+// Rows of weights that the next panel needs.
+template <typename T>
+struct Upcoming {
+  void Prefetch(int64_t count) {
+    for (count = HWY_MIN(count, rows); count > 0;
+         --count, --rows, row += stride) {
+      __builtin_prefetch(row + kWidth<T> - 1, /*rw=*/0, /*locality=*/2);
+    }
+  }
+
+  const T* row = nullptr;
+  int64_t stride = 0;
+  int64_t rows = 0;
+};
+
 // Any number of rows against one panel.
 template <typename T>
-HWY_NOINLINE void MultiplyPanel(Product<T>& rest) {
+HWY_NOINLINE void MultiplyPanel(Product<T>& rest, Upcoming<T> upcoming) {
+  constexpr int64_t kPrefetchesPerTile = 12;
   for (int64_t rows_left = rest.rows; rows_left > 0; rows_left -= rest.rows) {
     // The last tiles share their rows evenly, as one of under four rows has
     // too few sums to hide their latency.
     const int64_t tiles_left = (rows_left + kTileRows - 1) / kTileRows;
+    upcoming.Prefetch(kPrefetchesPerTile);
     rest.rows = tiles_left > 2    ? kTileRows
                 : tiles_left == 2 ? (rows_left + 1) / 2
                                   : rows_left;
@@ -236,14 +253,24 @@ void MultiplyManyRows(const Product<T>& p) {
       part.b_stride = kWidth<T>;
       part.c += j;
       if (part.start != nullptr) part.start += j;
+      // Few rows leave too little work to hide the next panel's misses behind.
+      const bool prefetches =
+          p.rows > 4 * kTileRows && j + kWidth<T> < p.columns;
+      Upcoming<T> upcoming;
       if constexpr (kLayout == Layout::kPanels) {
         part.b += j / kWidth<T> * p.panel_stride + k * kWidth<T>;
-        MultiplyPanel(part);
+        if (prefetches)
+          upcoming = {part.b + p.panel_stride, kWidth<T>, part.depth};
+        MultiplyPanel(part, upcoming);
       } else {
         alignas(64) T panel[kBlockDepth<T> * kWidth<T>];
         PackPanel<T, kLayout>(p, k, j, part, panel);
         part.b = panel;
-        MultiplyPanel(part);
+        if (prefetches && kLayout == Layout::kRows) {
+          upcoming = {p.b + k * p.b_stride + j + kWidth<T>, p.b_stride,
+                      part.depth};
+        }
+        MultiplyPanel(part, upcoming);
       }
     }
   }

@@ -63,17 +63,20 @@ using Slot = uint32_t;
   X(ModI64)                                                                \
   X(ModI64By) /* dst = a mod divisors[b], a constant above 1 */            \
   X(ModI64ByChained)                                                       \
-  X(MulAddI64)   /* detail = a * b; dst = detail + c: all are registers */ \
+  X(MulAddI64) /* detail = a * b; dst = detail + c: all are registers */   \
+  X(MulAddI64Chained)                                                      \
   X(Op1)         /* dst = op(a), at the Site `c` bytes into the frame */   \
   X(Op2)         /* dst = op(a, b) */                                      \
   X(Op)          /* Any other op. */                                       \
   X(Push)        /* dst = the list a, on its last use, with b added */     \
   X(CopyScalar)  /* dst = a, where both are known to be scalars */         \
+  X(CopyScalars) /* the same, and then detail = b */                       \
   X(Copy)        /* dst = a */                                             \
   X(Move)        /* dst = a, on the last use of a */                       \
+  X(Swap)        /* the same, for a tensor that is small enough to keep */ \
   X(Drop)        /* a is not used again */                                 \
   X(ToScalar)    /* dst = the one element of a */                          \
-  X(ZeroCounter) /* dst = 0 */                                             \
+  X(ZeroCounter) /* dst = 0; a chained code at the top reads a */          \
   X(Jump)                                                                  \
   X(JumpUnless)   /* jump unless a */                                      \
   X(Switch)       /* skip min(a, b) codes, which are jumps */              \
@@ -121,12 +124,15 @@ struct Divisor {
   explicit Divisor(uint64_t divisor);
   // The remainder of a division rounded down, so it is never negative.
   int64_t Mod(int64_t dividend) const {
-    const uint64_t sign = dividend >> 63;
-    const uint64_t quotient =
-        static_cast<uint64_t>(
-            static_cast<__uint128_t>(dividend ^ sign) * multiplier >> 64) >>
-        shift;
-    return static_cast<int64_t>(dividend - (quotient ^ sign) * value);
+    const auto quotient = [this](uint64_t positive) {
+      return static_cast<uint64_t>(
+                 static_cast<__uint128_t>(positive) * multiplier >> 64) >>
+             shift;
+    };
+    // Signs seldom change, and a branch keeps them off the chain of arithmetic.
+    if (dividend >= 0) [[likely]]
+      return static_cast<int64_t>(dividend - quotient(dividend) * value);
+    return static_cast<int64_t>(dividend - ~quotient(~dividend) * value);
   }
 
   uint64_t value;

@@ -57,7 +57,7 @@ uint64_t Store(Value& scalar, T value) {
 }
 
 // No shape tells what an op on a list costs, so it is taken to touch all of it.
-int32_t ListNanos(const Value& value) {
+[[gnu::noinline]] int32_t ListNanos(const Value& value) {
   constexpr int64_t kMostNanos = 10'000;
   const int64_t nanos = value.is_list()     ? ListSize(value)
                         : value.is_tensor() ? value.num_elements() / 8
@@ -87,11 +87,13 @@ int32_t ListNanos(const Value& value) {
     const Slot* operands, size_t num_operands, const Slot* results,
     size_t num_results, uint32_t movable) {
   Site& site = frame.SiteAt(code.c);
-  uint64_t changed = num_operands == 0 ? site.tags()[0] : 0;
-  for (size_t i = 0; i < num_operands; ++i)
-    changed |= frame[operands[i]].tag() ^ site.tags()[i];
-  if (changed != 0 && !Prepare(interpreter, frame, code)) [[unlikely]]
-    return false;
+  if (!site.has_fixed_operands) {
+    uint64_t changed = num_operands == 0 ? site.tags()[0] : 0;
+    for (size_t i = 0; i < num_operands; ++i)
+      changed |= frame[operands[i]].tag() ^ site.tags()[i];
+    if (changed != 0 && !Prepare(interpreter, frame, code)) [[unlikely]]
+      return false;
+  }
   if (!interpreter.Spend(site.cost)) [[unlikely]]
     return false;
   if (site.fills_results) [[likely]] {
@@ -113,16 +115,32 @@ int32_t ListNanos(const Value& value) {
          Tidy(interpreter, frame, frame.function.details[code.detail]);
 }
 
-[[gnu::noinline]] bool Push(Interpreter& interpreter, Frame& frame,
-                            const Code& code) {
+// For an op whose result is ready to be written, and has its settled tag.
+[[gnu::always_inline]] inline bool CallSettledOp(Interpreter& interpreter,
+                                                 Frame& frame, const Code& code,
+                                                 const Site& site,
+                                                 KernelCall& call) {
+  if (!interpreter.Spend(site.cost)) [[unlikely]]
+    return false;
+  interpreter.op_cost = site.cost;
+  call.Select(site.operands, &code.dst, /*movable=*/0);
+  if (!site.kernel(call)) [[unlikely]]
+    return FailAt(interpreter, frame, code, call.error());
+  return true;
+}
+
+[[gnu::always_inline]] inline bool Push(Interpreter& interpreter, Frame& frame,
+                                        const Code& code) {
   constexpr int32_t kPushNanos = 10;
-  Value& list = frame[code.dst] = std::move(frame[code.a]);
+  Value& list = frame[code.dst];
+  if (code.dst != code.a) list = std::move(frame[code.a]);
   const int32_t nanos = list.is_sole_owner() ? kPushNanos : ListNanos(list);
-  const absl::Status status =
-      ListPush(list, frame[code.b], interpreter.run.budget);
+  if (absl::Status status =
+          ListPush(list, frame[code.b], interpreter.run.budget);
+      !status.ok()) [[unlikely]]
+    return FailAt(interpreter, frame, code, status);
   if ((code.flags & 2) != 0) Recycle(frame[code.b]);
-  return status.ok() ? interpreter.Spend(nanos)
-                     : FailAt(interpreter, frame, code, status);
+  return interpreter.Spend(nanos);
 }
 
 [[gnu::noinline]] bool ToScalar(Interpreter& interpreter, Frame& frame,
@@ -214,17 +232,27 @@ ModI64ByChained:
   last = Store(r[pc->dst], divisors[pc->b].Mod(static_cast<int64_t>(last)));
   MLRT_GO(1);
 MulAddI64:
-  last = Store(r[pc->detail], r[pc->a].scalar_bits() * r[pc->b].scalar_bits());
+  last = r[pc->a].scalar_bits();
+MulAddI64Chained:
+  last = Store(r[pc->detail], last * r[pc->b].scalar_bits());
   last = Store(r[pc->dst], last + r[pc->c].scalar_bits());
   MLRT_GO(1);
 
+#define MLRT_NEXT_IF_SETTLED()                                            \
+  if (const Site& site = frame.SiteAt(pc->c);                             \
+      r[pc->dst].tag() == site.settled_tag && r[pc->dst].is_writable()) { \
+    MLRT_NEXT_IF(CallSettledOp(*this, frame, *pc, site, call));           \
+  }
 Op1:
+  MLRT_NEXT_IF_SETTLED()
   MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, pc->operands(), 1, &pc->dst, 1,
                       pc->flags));
 Op2:
+  MLRT_NEXT_IF_SETTLED()
   MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, pc->operands(), 2, &pc->dst, 1,
                       pc->flags));
 Op: {
+  MLRT_NEXT_IF_SETTLED()
   const Detail& op = frame.function.details[pc->detail];
   MLRT_NEXT_IF(CallOp(*this, frame, *pc, call, op.operands.data(),
                       op.operands.size(), op.results.data(), op.results.size(),
@@ -235,7 +263,11 @@ Push:
   MLRT_NEXT_IF(internal::Push(*this, frame, *pc));
 
 CopyScalar:
-  r[pc->dst].set_scalar_bits(r[pc->a].scalar_bits());
+  last = Store(r[pc->dst], r[pc->a].scalar_bits());
+  MLRT_GO(1);
+CopyScalars:
+  Store(r[pc->dst], r[pc->a].scalar_bits());
+  last = Store(r[pc->detail], r[pc->b].scalar_bits());
   MLRT_GO(1);
 Copy:
   r[pc->dst] = r[pc->a];
@@ -245,6 +277,9 @@ Move:
   r[pc->dst].swap(r[pc->a]);
   Recycle(r[pc->a]);
   MLRT_GO(1);
+Swap:
+  r[pc->dst].swap(r[pc->a]);
+  MLRT_GO(1);
 Drop:
   Recycle(r[pc->a]);
   MLRT_GO(1);
@@ -253,6 +288,7 @@ ToScalar:
 
 ZeroCounter:
   r[pc->dst].set_scalar_bits(0);
+  last = r[pc->a].scalar_bits();
   MLRT_GO(1);
 Jump:
   MLRT_GO(pc->c);

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "runtime/exec/code.h"
+#include "runtime/op/kernel.h"
 #include "runtime/value/value.h"
 
 namespace mlrt::internal {
@@ -57,6 +58,12 @@ class alignas(Value) Frame {
 // A dead register keeps a tensor up to this size for the op that will next
 // write to it. Larger ones are freed, so that memory follows what is live.
 inline constexpr size_t kLargestKeptTensor = 6 << 10;
+
+// Whether a dead register may keep any value of this type, unchecked.
+inline bool IsSmallTensor(const Type& type) {
+  return type.is_tensor() && type.shape.is_static() &&
+         type.shape.num_elements() * SizeOf(type.dtype) <= kLargestCopiedView;
+}
 
 // Empties a register whose value is dead, unless its storage is worth keeping.
 inline void Recycle(Value& dead) {

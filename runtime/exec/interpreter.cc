@@ -205,21 +205,8 @@ absl::Status Interpreter::CheckForStop() {
 
 absl::Status Interpreter::ParallelFor(int64_t count,
                                       absl::FunctionRef<void(int64_t)> tile) {
-  Tiles tiles(count, tile);
-  absl::Status status;
-  const bool shares = count > 1 && run.scheduler.threads() > 1 &&
-                      run.tile_sharing.ShouldShare(run.scheduler, op_cost);
-  // Asking again between the tiles of a short kernel costs more than it finds.
-  constexpr int32_t kShortestReofferedKernel = 30'000;
-  bool offers = shares;
-  do {
-    if (offers && tiles.unclaimed() > 1 && run.scheduler.HasIdleThread())
-      run.scheduler.Offer(run.job, tiles);
-    offers = shares && op_cost > kShortestReofferedKernel;
-  } while (tiles.RunAsOwner() && (status = CheckForStop()).ok());
-  tiles.DropUnclaimed();
-  run.scheduler.Withdraw(tiles);
-  return status;
+  return run.tile_sharing.Run(run.scheduler, run.job, count, op_cost, tile,
+                              *this);
 }
 
 }  // namespace mlrt::internal

@@ -68,6 +68,7 @@ class Interpreter final : public KernelHost {
   bool Spend(int32_t nanos) { return (fuel_ -= nanos) >= 0 || Poll(nanos); }
 
   absl::Status CheckForStop() override;
+  bool HasOtherThreads() const override { return run.scheduler.threads() > 1; }
   absl::Status ParallelFor(int64_t count,
                            absl::FunctionRef<void(int64_t)> tile) override;
 

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
+#include "runtime/exec/code_writer.h"
 #include "runtime/exec/collected_flows.h"
 #include "runtime/exec/frame.h"
 #include "runtime/exec/linkage.h"
@@ -25,12 +26,11 @@
 namespace mlrt::internal {
 namespace {
 
-constexpr Slot kNoSlot = std::numeric_limits<Slot>::max();
-
-class FunctionLinker {
+class FunctionLinker : private CodeWriter {
  public:
   FunctionLinker(Linkage& linkage, LinkedFunction& linked)
-      : linkage_(linkage),
+      : CodeWriter(linked.code),
+        linkage_(linkage),
         function_(*linked.source),
         linked_(linked),
         slots_(function_.values.size(), kNoSlot) {}
@@ -73,6 +73,7 @@ class FunctionLinker {
   }
 
   Slot NewSlot(const Type& type) {
+    is_small_.push_back(IsSmallTensor(type));
     linked_.initial_registers.push_back(
         type.is_scalar() ? Value::Zero(type.dtype) : Value());
     return linked_.initial_registers.size() - 1;
@@ -85,27 +86,17 @@ class FunctionLinker {
     return linked_.initial_registers[slot].is_scalar();
   }
 
-  int Emit(const Code& code) {
-    linked_.code.push_back(code);
-    chained_ = kNoSlot;
-    return Here() - 1;
-  }
-  int Here() const { return static_cast<int>(linked_.code.size()); }
-  void JumpHereFrom(int jump) {
-    linked_.code[jump].c = Here() - jump;
-    chained_ = kNoSlot;
-  }
-
   void EmitDrop(ValueId id) {
     if (!HoldsScalar(SlotOf(id)))
       Emit({.operation = Operation::kDrop, .a = SlotOf(id)});
   }
   void EmitCopy(Slot to, Slot from, bool is_last_use) {
     if (to == from) return;
-    const Operation operation = HoldsScalar(to) ? Operation::kCopyScalar
-                                : is_last_use && !HoldsScalar(from)
-                                    ? Operation::kMove
-                                    : Operation::kCopy;
+    if (HoldsScalar(to)) return EmitScalarCopy(to, from);
+    const Operation operation = !is_last_use || HoldsScalar(from)
+                                    ? Operation::kCopy
+                                : is_small_[to] ? Operation::kSwap
+                                                : Operation::kMove;
     Emit({.operation = operation, .dst = to, .a = from});
   }
 
@@ -295,7 +286,9 @@ class FunctionLinker {
       Detail& detail = AddDetail(place);
       MLRT_ASSIGN_OR_RETURN(detail.packing, linkage_.executable.packings.For(
                                                 function_, instruction));
-      Code code = {.operation = Operation::kOp, .detail = LastDetail()};
+      Code code = {.operation = Operation::kOp,
+                   .dst = detail.results.empty() ? 0 : detail.results[0],
+                   .detail = LastDetail()};
       const size_t num_operands = detail.operands.size();
       if (detail.results.size() == 1 &&
           (num_operands == 1 || num_operands == 2)) {
@@ -337,27 +330,7 @@ class FunctionLinker {
       Emit(code);
       return;
     }
-    const bool commutes = code.operation == Operation::kAddI64 ||
-                          code.operation == Operation::kMulI64;
-    if (commutes && code.b == chained_) std::swap(code.a, code.b);
-    if (code.operation == Operation::kAddI64 && code.a == chained_ &&
-        linked_.code.back().operation == Operation::kMulI64) {
-      Code& product = linked_.code.back();
-      product = {Operation::kMulAddI64,
-                 0,
-                 code.dst,
-                 product.a,
-                 product.b,
-                 static_cast<int32_t>(code.b),
-                 product.dst};
-      chained_ = code.dst;
-      return;
-    }
-    if (code.a == chained_)
-      code.operation =
-          static_cast<Operation>(static_cast<int>(code.operation) + 1);
-    Emit(code);
-    chained_ = code.dst;
+    EmitScalar(code);
   }
 
   void LinkSet(const Place& place) {
@@ -448,7 +421,8 @@ class FunctionLinker {
           starts.is_last_use[i] && !is_captured.contains(loop.operands[i]));
     }
     const Slot counter = SlotOf(body.arguments[0]);
-    Emit({.operation = Operation::kZeroCounter, .dst = counter});
+    const int entry =
+        Emit({.operation = Operation::kZeroCounter, .dst = counter});
     const int skip =
         Emit({.operation = Operation::kJumpUnless, .a = first_condition});
 
@@ -480,10 +454,8 @@ class FunctionLinker {
       EmitCopy(kept, std::exchange(repeat.a, kept), false);
     }
     EmitNextCarried(body, liveness);
-    repeat.flags = std::min(2 * (Here() - top + 1), 10'000);
     repeat.dst = counter;
-    repeat.c = top - Here();
-    Emit(repeat);
+    EmitBackEdge(repeat, entry, top);
     if (!is_within_step) EmitExtraStep(loop, CountIterationsStep);
     EmitProbe(probe, AfterWhileStep, counter);
     serial_loop_ = outer_loop;
@@ -508,19 +480,22 @@ class FunctionLinker {
   void EmitNextCarried(const Region& body, const Liveness& liveness) {
     Detail yields;
     DescribeUses(body.results, liveness, End(body), yields);
-    // A carried value that moves to another place is set aside first. One that
-    // also stays where it is must not be moved from.
-    absl::flat_hash_map<ValueId, bool> stays;
-    for (size_t i = 1; i < body.arguments.size(); ++i) {
-      stays[body.arguments[i]] = body.results[i] == body.arguments[i];
-    }
+    // A carried value that moves to another place is set aside first, unless it
+    // is a scalar that is read before it is replaced. One that also stays where
+    // it is must not be moved from.
+    absl::flat_hash_map<ValueId, size_t> position_of;
+    for (size_t i = 1; i < body.arguments.size(); ++i)
+      position_of[body.arguments[i]] = i;
     for (size_t i = 1; i < body.results.size(); ++i) {
-      const auto carried = stays.find(body.results[i]);
-      if (carried == stays.end() || body.results[i] == body.arguments[i])
+      const auto from = position_of.find(body.results[i]);
+      if (from == position_of.end() || from->second == i ||
+          (from->second > i && HoldsScalar(yields.operands[i]))) {
         continue;
+      }
+      const bool stays = body.results[from->second] == from->first;
       const Slot aside = NewSlot(function_.type(body.results[i]));
       EmitCopy(aside, std::exchange(yields.operands[i], aside),
-               std::exchange(yields.is_last_use[i], true) && !carried->second);
+               std::exchange(yields.is_last_use[i], true) && !stays);
     }
     for (size_t i = 1; i < body.results.size(); ++i) {
       EmitCopy(SlotOf(body.arguments[i]), yields.operands[i],
@@ -547,10 +522,10 @@ class FunctionLinker {
   Linkage& linkage_;
   const Function& function_;
   LinkedFunction& linked_;
-  std::vector<Slot> slots_;  // By ValueId.
-  std::vector<int> ops_;     // The codes that need a Site.
+  std::vector<Slot> slots_;     // By ValueId.
+  std::vector<int> ops_;        // The codes that need a Site.
+  std::vector<bool> is_small_;  // By slot.
   int serial_loop_ = -1;
-  Slot chained_ = kNoSlot;  // What a chained code would read, if it came next.
   absl::flat_hash_set<const Instruction*>
       left_out_;  // Another code does their work.
   absl::flat_hash_map<const Instruction*, int> collected_flow_of_;

@@ -7,6 +7,21 @@
 
 namespace mlrt::internal {
 
+namespace {
+
+bool GrowsCarriedList(const Instruction& instruction,
+                      const absl::flat_hash_map<ValueId, ValueId>& carried_as) {
+  if (instruction.opcode != Opcode::kOp ||
+      instruction.op->list_role != ListRole::kPush) {
+    return false;
+  }
+  const auto carried = carried_as.find(instruction.results[0]);
+  return carried != carried_as.end() &&
+         carried->second == instruction.operands[0];
+}
+
+}  // namespace
+
 LoopScalars LoopScalars::Plan(const Function& function, const Region& body,
                               const Liveness& liveness) {
   LoopScalars plan;
@@ -22,6 +37,12 @@ LoopScalars LoopScalars::Plan(const Function& function, const Region& body,
     for (ValueId id : instruction.operands) ++num_uses[id];
     if (!instruction.regions.empty()) {
       for (ValueId id : liveness.CapturesAt(index)) ++num_uses[id];
+    }
+    if (GrowsCarriedList(instruction, carried_as) &&
+        liveness.LastUse(instruction.operands[0]) == index &&
+        std::ranges::count(body.results, instruction.results[0]) == 1) {
+      plan.in_place.emplace_back(instruction.results[0],
+                                 instruction.operands[0]);
     }
     const std::optional<ScalarCode> scalar =
         AsScalarCode(function, instruction);

@@ -47,6 +47,7 @@ class Pmap final : public ParallelLoop {
 
   // Of a list that the body sets elements of.
   int64_t SizeOfFlow(int flow) const { return ListSize(carried_[flow]); }
+  CollectedLists& collected() { return collected_; }
 
  private:
   int num_flows() const { return static_cast<int>(carried_.size()); }
@@ -114,7 +115,7 @@ class Pmap final : public ParallelLoop {
     if (absl::Status status = collected_.Open(chunk); !status.ok()) {
       interpreter.Fail(status);
     }
-    strand.collected = chunk.lists.data();
+    strand.collected = chunk.parts.data();
     const Slot counter = body_.parameters[2 * num_flows()];
     const Slot index = body_.parameters[2 * num_flows() + 1];
     for (int64_t i = begin; i < begin + size; ++i) {
@@ -144,12 +145,12 @@ class Pmap final : public ParallelLoop {
           head[i], NewList(carried_[i].dtype(), run_.budget,
                            std::min(count_, kMaxElements / step) * step));
     }
-    collected_.Start(std::move(head), run_.budget);
+    collected_.Start(std::move(head), count_, fork_.label->step, run_.budget);
     return absl::OkStatus();
   }
 
   absl::Status FinishCollecting(int flow, Value& result) {
-    result = collected_.Take(flow);
+    MLRT_ASSIGN_OR_RETURN(result, collected_.Take(flow));
     if (RoleOf(flow) != ListRole::kSet || ListSize(carried_[flow]) == count_)
       return absl::OkStatus();
     const Value elements = std::exchange(result, std::move(carried_[flow]));
@@ -185,16 +186,14 @@ bool CollectStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
   const Strand& strand = *interpreter.strand;
   const ListRole role = detail.instruction->op->list_role;
   Value& element = frame[detail.operands.back()];
+  auto& loop = static_cast<Pmap&>(*strand.fork->loop);
   absl::Status status;
-  if (role == ListRole::kSet) {
-    status = CheckListIndex(
-        strand.iteration,
-        static_cast<const Pmap*>(strand.fork->loop)->SizeOfFlow(detail.index));
-  }
+  if (role == ListRole::kSet)
+    status = CheckListIndex(strand.iteration, loop.SizeOfFlow(detail.index));
   if (status.ok()) {
-    const auto push = role == ListRole::kPushRows ? ListPushRows : ListPush;
-    status =
-        push(strand.collected[detail.index], element, interpreter.run.budget);
+    status = loop.collected().Push(detail.index, strand.collected[detail.index],
+                                   strand.iteration, element,
+                                   role == ListRole::kPushRows);
   }
   if (detail.is_last_use.back()) Recycle(element);
   return status.ok() || interpreter.Fail(status);

@@ -55,18 +55,25 @@ absl::Status Site::Prepare(Frame& frame, const Detail& op) {
   const Function& function = *frame.function.source;
   bool tags_suffice = !context.read_varying_value();
   needs_tidying = std::ranges::any_of(arguments.results, &Type::is_list);
+  bool all_are_static = true;
   tags()[0] = 0;
   for (size_t i = 0; i < op.operands.size(); ++i) {
     const Value& operand = frame[op.operands[i]];
     tags()[i] = operand.tag();
-    tags_suffice &=
-        Value::IsExact(operand.tag()) ||
-        function.type(op.instruction->operands[i]).shape.is_static();
+    const Type& declared = function.type(op.instruction->operands[i]);
+    const bool is_static = declared.shape.is_static();
+    tags_suffice &= is_static || Value::IsExact(operand.tag());
+    all_are_static &= is_static && declared.is_tensor();
     needs_tidying |=
         operand.is_list() || (op.is_last_use[i] && operand.is_counted() &&
                               operand.num_bytes() > kLargestCopiedView);
   }
   if (!tags_suffice) tags()[0] = kNoTag;
+  has_fixed_operands = tags_suffice && all_are_static;
+  operands = op.operands.data();
+  if (has_fixed_operands && fills_results && !needs_tidying &&
+      op.results.size() == 1)
+    settled_tag = results(NumTags(op))->tag;
   return absl::OkStatus();
 }
 

@@ -46,12 +46,17 @@ struct Site {
   // Applies the op's shape rule to the operands in `frame`, and binds a kernel.
   absl::Status Prepare(Frame& frame, const Detail& op);
 
+  // The tag of the op's one result, if a call needs no other check: the types
+  // fix the operands' shapes, and nothing needs tidying. Otherwise kNoTag.
+  uint64_t settled_tag = kNoTag;
+  const Slot* operands = nullptr;
   Kernel kernel;
   int32_t cost = 0;  // Rough nanoseconds.
   bool fills_results = false;
   // Some operand that dies here is too large to keep, or the op works on a
   // list.
   bool needs_tidying = false;
+  bool has_fixed_operands = false;  // Their tags need no check.
 };
 
 // An op's operands as they are in a frame, and its results, for its rules.

@@ -19,6 +19,7 @@
 
 namespace mlrt::internal {
 
+struct CollectedPart;
 class ParallelLoop;
 struct Strand;
 
@@ -68,7 +69,7 @@ struct Strand {
   bool has_children = false;
   Event children_finished;
 
-  Value* collected = nullptr;  // In a pmap, the chunk's list for each flow.
+  CollectedPart* collected = nullptr;  // In a pmap, the chunk's, by flow.
   // For each output, a list of the rows that await the end of the iteration.
   std::vector<Value> undelivered;
 };

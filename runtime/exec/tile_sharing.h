@@ -4,11 +4,14 @@
 #include <atomic>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "runtime/fiber/scheduler.h"
+#include "runtime/op/kernel.h"
 
 namespace mlrt::internal {
 
-// Decides whether a run's short kernels share their tiles with idle threads.
+// Decides whether and how a run's kernels share their tiles with idle threads.
 //
 // Splitting a matrix-vector product of a few microseconds can gain half, as
 // each core keeps its share of the weights in its cache. But where the cores
@@ -19,13 +22,18 @@ namespace mlrt::internal {
 // Thread-safe. Calls from several fibers at once only blur the timing.
 class TileSharing {
  public:
-  // For a call that is estimated to take `nanos` on one thread.
-  bool ShouldShare(Scheduler& clock, int32_t nanos);
+  // KernelHost::ParallelFor(), for a call that is estimated to take `nanos` on
+  // one thread.
+  absl::Status Run(Scheduler& scheduler, Job& job, int64_t count, int32_t nanos,
+                   absl::FunctionRef<void(int64_t)> tile, KernelHost& host);
 
  private:
+  bool ShouldShareShortKernel(Scheduler& clock, int32_t nanos);
+
   std::atomic<uint32_t> num_calls_ = 0;
   std::atomic<int64_t> stretch_start_ = 0;
-  std::atomic<int64_t> shared_nanos_ = 0;
+  std::atomic<int32_t> stretch_work_ = 0;  // In estimated nanoseconds.
+  std::atomic<double> shared_pace_ = 0;
   std::atomic<bool> sharing_won_ = true;
 };
 

@@ -28,6 +28,7 @@
 #include "absl/time/time.h"
 #include "boost/intrusive/list.hpp"
 #include "runtime/fiber/alarm.h"
+#include "runtime/fiber/tile_box.h"
 #include "tbb/task_arena.h"
 
 namespace mlrt::internal {
@@ -44,12 +45,6 @@ constexpr int64_t kSpinNanos = 60'000;
 constexpr int64_t kBusySpinNanos = 15'000;
 // How long a launched job waits for one of a host's threads.
 constexpr int64_t kOverdueNanos = 5'000'000;
-
-void Pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
 
 class ArenaScheduler final
     : public Scheduler,
@@ -179,15 +174,45 @@ class ArenaScheduler final
         tiles.num_helpers.fetch_sub(1, std::memory_order_relaxed);
       }
     }
-    for (int spins = 0; has_helpers(); ++spins) {
-      spins < 1000 ? Pause() : std::this_thread::yield();
+    for (int spins = 0; has_helpers(); ++spins) SpinOnce(spins);
+  }
+
+  bool TryRunInShares(Job& job, int64_t count, int32_t nanos,
+                      absl::FunctionRef<void(int64_t)> tile) override {
+    constexpr int64_t kShortestShareNanos = 1000;
+    constexpr int64_t kMostHelpers = 7;
+    const int64_t wanted = std::min<int64_t>(
+        {count - 1, nanos / (2 * kShortestShareNanos), kMostHelpers,
+         spare_threads_.load(std::memory_order_relaxed)});
+    const TileBox::Ticket ticket;
+    TileBox* boxes[kMostHelpers];
+    int64_t helpers = 0;
+    for (auto seat = seats_.begin(); seat != seats_.end() && helpers < wanted;
+         ++seat) {
+      if (seat->box.TryReserve(job, ticket)) boxes[helpers++] = &seat->box;
     }
+    if (helpers == 0) return false;
+    const int32_t head_start = head_start_.load(std::memory_order_relaxed);
+    const int64_t shares = (helpers + 1) * nanos;
+    const int64_t each = std::max<int64_t>(
+        1, (count * (nanos - head_start) + shares / 2) / shares);
+    for (int64_t i = 0; i < helpers; ++i, count -= std::min(each, count)) {
+      boxes[i]->Post(ticket, tile, std::max<int64_t>(count - each, 0), count);
+    }
+    for (int64_t i = 0; i < count; ++i) tile(i);
+    bool were_late = false;
+    for (int64_t i = 0; i < helpers; ++i)
+      were_late |= boxes[i]->Collect(ticket);
+    head_start_.store(std::clamp(head_start + (were_late ? 16 : -16), 0, 2000),
+                      std::memory_order_relaxed);
+    return true;
   }
 
  private:
-  struct alignas(kAlignment) Seat {
+  struct Seat {
     std::atomic<void*> mailbox = nullptr;  // Null, kLookAgain or a Tiles.
     Job* caller_of = nullptr;              // Null for a worker.
+    TileBox box;                           // Open while the thread spins.
   };
   using JobQueue = boost::intrusive::list<
       Job, boost::intrusive::member_hook<
@@ -428,12 +453,19 @@ class ArenaScheduler final
     std::atomic<void*>& mailbox = seats_[seat].mailbox;
     spinners_.push_back(seat);
     Unlock();
-    const int64_t start = Now();
-    give_up_at = std::min(give_up_at, start + kSpinNanos);
-    for (int64_t now = start; now < give_up_at; now = Now()) {
+    TileBox& box = seats_[seat].box;
+    box.Open(seats_[seat].caller_of);
+    int64_t start = Now();
+    for (int64_t now = start; now < std::min(give_up_at, start + kSpinNanos);
+         now = Now()) {
       if (mailbox.load(std::memory_order_relaxed) != nullptr) break;
-      now - start < kBusySpinNanos ? Pause() : std::this_thread::yield();
+      if (box.Serve()) {
+        start = Now();
+      } else {
+        now - start < kBusySpinNanos ? SpinOnce(0) : std::this_thread::yield();
+      }
     }
+    box.Close();
     void* message = mailbox.exchange(nullptr, std::memory_order_acquire);
     if (message == nullptr) {
       Lock();
@@ -484,6 +516,10 @@ class ArenaScheduler final
 
   alignas(kAlignment) std::atomic<int> published_ready_ = 0;
   std::atomic<int> spare_threads_;
+  // The nanoseconds by which a kernel's own share exceeds a helper's. It
+  // follows the distance between the cores, so that helpers are late half of
+  // the time.
+  alignas(kAlignment) std::atomic<int32_t> head_start_ = 500;
 };
 
 }  // namespace

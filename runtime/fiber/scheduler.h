@@ -45,6 +45,13 @@ class Scheduler {
   // helper is left.
   virtual void Offer(Job& job, Tiles& tiles) = 0;
   virtual void Withdraw(Tiles& tiles) = 0;
+  // Runs the tiles of a short kernel, which take about `nanos` in all, in fixed
+  // shares. Returns false, having run none, if no other thread can start now.
+  virtual bool TryRunInShares(Job& /*job*/, int64_t /*count*/,
+                              int32_t /*nanos*/,
+                              absl::FunctionRef<void(int64_t)> /*tile*/) {
+    return false;
+  }
 
  private:
   FiberPool fibers_;

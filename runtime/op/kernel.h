@@ -40,6 +40,9 @@ class KernelHost {
   virtual absl::Status ParallelFor(int64_t count,
                                    absl::FunctionRef<void(int64_t)> tile) = 0;
 
+  // Whether any tile could go to another thread in this run.
+  virtual bool HasOtherThreads() const { return false; }
+
  protected:
   ~KernelHost() = default;
 };

@@ -160,6 +160,25 @@ bool TryPushRowInPlace(List& list, const Value& element) {
   return true;
 }
 
+// Kept apart, so that the step above need not save registers for it.
+[[gnu::noinline]] absl::Status PushAnyElement(Value& list, const Value& element,
+                                              MemoryBudget* budget) {
+  MLRT_RETURN_IF_ERROR(MakeSoleOwner(list, budget));
+  List& to = Of(list);
+  if (to.num_items == 0 && element.is_tensor()) {
+    const Shape& shape = element.shape();
+    if (to.rows.is_none() && shape.rank() < kMaxRank &&
+        (to.expected_size > 0 ||
+         element.num_bytes() <= kLargestPackedElement)) {
+      MLRT_RETURN_IF_ERROR(StartRows(to, list.dtype(), shape, budget));
+    }
+    if (to.HasRowsOf(shape.dims())) {
+      return AppendRows(to, element.data(), 1, budget);
+    }
+  }
+  return to.PushItem(element);
+}
+
 }  // namespace
 
 absl::StatusOr<Value> NewList(DType dtype, MemoryBudget* budget,
@@ -210,20 +229,7 @@ absl::Status ListPush(Value& list, const Value& element, MemoryBudget* budget) {
   if (list.is_sole_owner() && TryPushRowInPlace(Of(list), element)) {
     return absl::OkStatus();
   }
-  MLRT_RETURN_IF_ERROR(MakeSoleOwner(list, budget));
-  List& to = Of(list);
-  if (to.num_items == 0 && element.is_tensor()) {
-    const Shape& shape = element.shape();
-    if (to.rows.is_none() && shape.rank() < kMaxRank &&
-        (to.expected_size > 0 ||
-         element.num_bytes() <= kLargestPackedElement)) {
-      MLRT_RETURN_IF_ERROR(StartRows(to, list.dtype(), shape, budget));
-    }
-    if (to.HasRowsOf(shape.dims())) {
-      return AppendRows(to, element.data(), 1, budget);
-    }
-  }
-  return to.PushItem(element);
+  return PushAnyElement(list, element, budget);
 }
 
 absl::Status ListPushRows(Value& list, const Value& rows,

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "tests/support/matchers.h"
 #include "tests/support/schedules.h"
@@ -127,6 +128,51 @@ TEST(PmapTest, CollectsChunks) {
   std::string expected = "list(-1";
   for (int i = 0; i < 3000; ++i) absl::StrAppend(&expected, ", ", i + 2);
   EXPECT_EQ(RunEverywhere(*Pmap("%y = add %i, %k"), {3000, 2}), expected + ")");
+}
+
+// Iteration `odd` gives `rows` rows of `width`, and the others 2 rows of 64.
+TEST(PmapTest, PutsLargeRowsInPlaceWhileTheyAreAlike) {
+  const auto program = LoadText(absl::StrCat(R"(
+    func @main(%odd: i64, %rows: i64, %width: i64) -> (sums: list<i64[*]>) {
+      %empty = list_new {dtype = i64}
+      %all = pmap @item(5, %empty, %odd, %rows, %width) {invariant_size = 3, step = 2}
+      %count = list_size %all
+      %sums = while true, %empty (%i, %so_far: list<i64[*]>) {
+        %row = list_get %all, %i
+        %sum = reduce_sum %row
+        %longer = list_push %so_far, %sum
+        %next = add %i, 1
+        %more = less %next, %count
+        yield %more, %longer
+      }
+      return %sums
+    }
+    func @item(%in: future<list<i64[*]>>, %out: promise<list<i64[*]>>, %counter: i64, %i: i64,
+               %odd: i64, %rows: i64, %width: i64) {)",
+                                             kUnevenWait, R"(
+      %is_odd = equal %i, %odd
+      %tall = mul %rows, [1, 0]
+      %wide = mul %width, [0, 1]
+      %own = add %tall, %wide
+      %shape = where %is_odd, %own, [2, 64]
+      %any = expand %x, %shape
+      %block = ensure_shape %any {shape = [-1, -1]}
+      %list = await %in
+      %longer = list_push_rows %list, %block
+      set %out, %longer
+    })"));
+  for (const int64_t odd : {0, 2, 4}) {
+    for (const auto& [rows, width] :
+         {std::pair(2, 64), {1, 64}, {0, 64}, {3, 64}, {2, 65}}) {
+      std::vector<int64_t> sums;
+      for (int64_t i = 0; i < 5; ++i) {
+        sums.insert(sums.end(), i == odd ? rows : 2,
+                    i * (i == odd ? width : 64));
+      }
+      EXPECT_EQ(RunEverywhere(*program, {odd, rows, width}),
+                absl::StrCat("list(", absl::StrJoin(sums, ", "), ")"));
+    }
+  }
 }
 
 TEST(PmapTest, SetsElementsAndOrdersTheFlowsThatAreAwaited) {

@@ -1,0 +1,83 @@
+#include "runtime/fiber/tile_box.h"
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+
+namespace mlrt::internal {
+
+void SpinOnce(int spins_so_far) {
+  constexpr int kMostBusySpins = 1000;
+  if (spins_so_far >= kMostBusySpins) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+bool TileBox::TryRun(uintptr_t posted) {
+  if (!state_.compare_exchange_strong(posted, posted | kClaimed,
+                                      std::memory_order_acquire)) {
+    return false;
+  }
+  for (int64_t i = end_ - 1; i >= begin_; --i) (*tile_)(i);
+  state_.store(kOpen, std::memory_order_release);
+  return true;
+}
+
+bool TileBox::Serve() {
+  const uintptr_t state = state_.load(std::memory_order_relaxed);
+  if ((state & kMask) != kPosted) return false;
+  // A tile follows a chain of closures, in the frames just above the ticket.
+  // Asking for them all at once takes the time of one.
+  constexpr uintptr_t kClosureBytes = 12 * kAlignment;
+  for (uintptr_t offset = 0; offset < kClosureBytes; offset += kAlignment) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(state + offset));
+  }
+  return TryRun(state);
+}
+
+void TileBox::Close() {
+  for (int spins = 0;; ++spins) {
+    uintptr_t open = kOpen;
+    if (state_.compare_exchange_strong(open, kClosed,
+                                       std::memory_order_acquire)) {
+      return;
+    }
+    if (!Serve()) SpinOnce(spins);
+  }
+}
+
+bool TileBox::TryReserve(const Job& job, const Ticket& ticket) {
+  uintptr_t open = kOpen;
+  if (!state_.compare_exchange_strong(open, StateOf(ticket, kReserved),
+                                      std::memory_order_acquire)) {
+    return false;
+  }
+  if (only_ == nullptr || only_ == &job) return true;
+  state_.store(kOpen, std::memory_order_release);
+  return false;
+}
+
+void TileBox::Post(const Ticket& ticket, absl::FunctionRef<void(int64_t)> tile,
+                   int64_t begin, int64_t end) {
+  tile_.emplace(tile);
+  begin_ = begin;
+  end_ = end;
+  state_.store(StateOf(ticket, kPosted), std::memory_order_release);
+}
+
+bool TileBox::Collect(const Ticket& ticket) {
+  for (int spins = 0;; ++spins) {
+    const uintptr_t state = state_.load(std::memory_order_acquire);
+    if (state == StateOf(ticket, kPosted)) {
+      if (TryRun(state)) return true;
+    } else if (state == StateOf(ticket, kClaimed)) {
+      SpinOnce(spins);
+    } else {
+      return spins > 0;
+    }
+  }
+}
+
+}  // namespace mlrt::internal

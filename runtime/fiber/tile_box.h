@@ -1,0 +1,68 @@
+#ifndef MLRT_RUNTIME_FIBER_TILE_BOX_H_
+#define MLRT_RUNTIME_FIBER_TILE_BOX_H_
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "absl/functional/function_ref.h"
+#include "runtime/value/memory.h"
+
+namespace mlrt::internal {
+
+class Job;
+
+// Where an idle thread takes a fixed share of a short kernel's tiles. Between
+// distant cores a cache line travels for some 150 ns, so the whole hand-over is
+// in one line, and takes no lock.
+class alignas(2 * kAlignment) TileBox {
+ public:
+  // A kernel call that posts. It must be on the caller's stack.
+  struct alignas(4) Ticket {};
+
+  // ---- For the idle thread. ----
+
+  // With `only`, it serves no other job.
+  void Open(const Job* only) {
+    only_ = only;
+    state_.store(kOpen, std::memory_order_release);
+  }
+  // Runs what was posted. Returns whether there was anything.
+  bool Serve();
+  void Close();
+
+  // ---- For the kernel. ----
+
+  // Takes the box if it is open to `job`. Post() must follow.
+  bool TryReserve(const Job& job, const Ticket& ticket);
+  // Asks for `tile(end - 1)` down to `tile(begin)`.
+  void Post(const Ticket& ticket, absl::FunctionRef<void(int64_t)> tile,
+            int64_t begin, int64_t end);
+  // Returns once those have run: here, if the other thread has not begun.
+  // The result says whether they were late.
+  bool Collect(const Ticket& ticket);
+
+ private:
+  // Either one of these, or the address of a ticket plus a phase.
+  static constexpr uintptr_t kClosed = 0;
+  static constexpr uintptr_t kOpen = 4;
+  enum Phase : uint8_t { kReserved = 1, kPosted, kClaimed, kMask = 3 };
+
+  static uintptr_t StateOf(const Ticket& ticket, Phase phase) {
+    return reinterpret_cast<uintptr_t>(&ticket) | phase;
+  }
+  bool TryRun(uintptr_t posted);
+
+  std::atomic<uintptr_t> state_ = kClosed;
+  const Job* only_ = nullptr;
+  std::optional<absl::FunctionRef<void(int64_t)>> tile_;
+  int64_t begin_ = 0;
+  int64_t end_ = 0;
+};
+
+// One turn of a wait that should be short. After many, it gives up the core.
+void SpinOnce(int spins_so_far);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_RUNTIME_FIBER_TILE_BOX_H_
