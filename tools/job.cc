@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,7 @@ absl::StatusOr<Values> ReadInputs(const JobFlags& flags, Ports ports) {
 }  // namespace
 
 absl::StatusOr<Job> Job::Read(const JobFlags& flags) {
+  const std::jthread reader = PrepareToRead(flags.inputs_file.value_or(""));
   std::vector<std::string> warnings;
   CompileOptions compile = flags.compile;
   compile.warnings = &warnings;

@@ -36,10 +36,13 @@ Overlap EstimateOverlap(const Function& function, const Instruction& loop,
     time.push_back(time.back() + costs.Of(function, body.instructions[i]));
   double longest = time[schedule.set_at[0]];
   std::string limit = "its condition";
+  bool blames_list = false;
   for (size_t i = 1; i < body.arguments.size(); ++i) {
     if (schedule.await_at[i] == BodySchedule::kNever) continue;
     const double span = time[schedule.set_at[i]] - time[schedule.await_at[i]];
-    if (span <= longest) continue;
+    // A list of outputs goes through an inner loop with what is really carried.
+    if (span < longest || (span == longest && !blames_list)) continue;
+    blames_list = function.type(body.arguments[i]).is_list();
     longest = span;
     limit = absl::StrCat("the carried value '",
                          NameOf(function, body.arguments[i]), "'");

@@ -6,6 +6,7 @@
 #include "absl/crc/crc32c.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "runtime/base/status.h"
+#include "snappy.h"
 
 namespace mlrt::internal::tensorflow {
 namespace {
@@ -35,37 +36,13 @@ bool TakeNumber(std::string_view& bytes, uint64_t& number) {
   return true;
 }
 
-// Snappy's format: a size, then literals and copies of earlier bytes.
 absl::StatusOr<std::string> Decompress(std::string_view bytes) {
-  uint64_t size = 0;
-  if (!TakeNumber(bytes, size)) return Corrupt();
-  bool is_cut_short = false;
-  const auto take = [&](size_t count) {
-    uint32_t number = 0;
-    const size_t taken = bytes.copy(reinterpret_cast<char*>(&number), count);
-    is_cut_short |= taken < count;
-    bytes.remove_prefix(taken);
-    return size_t{number};
-  };
+  // Checking first keeps a false size from being allocated.
   std::string plain;
-  while (!bytes.empty()) {
-    const size_t tag = take(1);
-    const size_t kind = tag & 3;
-    size_t length = (tag >> 2) + 1;
-    if (kind == 0) {
-      if (length > 60) length = take(length - 60) + 1;
-      if (length > bytes.size()) return Corrupt();
-      plain += bytes.substr(0, length);
-      bytes.remove_prefix(length);
-      continue;
-    }
-    if (kind == 1) length = (tag >> 2 & 7) + 4;
-    const size_t distance =
-        kind == 1 ? (tag >> 5 << 8) + take(1) : take(kind == 2 ? 2 : 4);
-    if (distance == 0 || distance > plain.size()) return Corrupt();
-    for (; length > 0; --length) plain += plain[plain.size() - distance];
+  if (!snappy::IsValidCompressedBuffer(bytes.data(), bytes.size()) ||
+      !snappy::Uncompress(bytes.data(), bytes.size(), &plain)) {
+    return Corrupt();
   }
-  if (is_cut_short || plain.size() != size) return Corrupt();
   return plain;
 }
 

@@ -102,6 +102,15 @@ bool AddArray(zip_t* archive, const std::string& name, const Tensor& tensor,
 
 }  // namespace
 
+// libzip starts OpenSSL, for milliseconds, to seed its first table of names.
+void WarmUpNpz() {
+  zip_source_t* source = zip_source_buffer_create(nullptr, 0, 0, nullptr);
+  if (source == nullptr) return;
+  const Archive archive(zip_open_from_source(source, ZIP_TRUNCATE, nullptr),
+                        zip_discard);
+  if (archive == nullptr) zip_source_free(source);
+}
+
 absl::StatusOr<Values> ReadNpz(const std::string& path, Ports ports) {
   MLRT_ASSIGN_OR_RETURN(auto arrays, ReadArrays(path));
   Values values;

@@ -14,6 +14,9 @@
 
 namespace mlrt::tools {
 
+// Does ahead of time what makes the first read slow.
+void WarmUpNpz();
+
 absl::StatusOr<Values> ReadNpz(const std::string& path, Ports ports);
 
 // Leaves the file either as it was or complete.

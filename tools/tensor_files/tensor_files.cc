@@ -39,6 +39,11 @@ absl::Status CheckValuesPath(const std::string& path) {
   return Invalid(path, ": a file of named values must end in .npz or .json");
 }
 
+std::jthread PrepareToRead(std::string_view path) {
+  return path.empty() || IsJson(path) ? std::jthread()
+                                      : std::jthread(WarmUpNpz);
+}
+
 absl::StatusOr<Values> ReadValues(const std::string& path, Ports ports) {
   MLRT_RETURN_IF_ERROR(CheckValuesPath(path));
   MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "tools/tensor_files/ports.h"
@@ -13,6 +14,9 @@ namespace mlrt::tools {
 
 // An error unless `path` ends in .npz or .json.
 absl::Status CheckValuesPath(const std::string& path);
+
+// Gets ready to read `path`, on another thread, while the caller loads a model.
+std::jthread PrepareToRead(std::string_view path);
 
 // Each value must belong to one of `ports`, but a port may have none. Whether a
 // value fits its port's type is for Program::CheckInputs() to say.
