@@ -1,0 +1,402 @@
+#include "api/batcher.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <new>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "absl/synchronization/mutex.h"
+#include "runtime/base/status.h"
+
+namespace mlrt {
+inline namespace v1 {
+namespace {
+
+using internal::Invalid;
+
+constexpr int64_t kLargestBatch = 1 << 20;
+// A Cancellation has no callback, so those of pending calls are read this
+// often.
+constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
+
+absl::Duration Clock() {
+  return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+}
+
+struct Call {
+  Values inputs;
+  RunOptions options;
+  RunCallback done;
+  absl::Duration arrival;
+  int64_t rows = 0;
+
+  bool cancelled() const {
+    return options.cancellation && options.cancellation->cancelled();
+  }
+};
+
+struct Batch {
+  std::vector<Call> calls;
+  absl::Duration due = absl::InfiniteDuration();
+  Cancellation stop;
+  RunStats stats;
+
+  int64_t rows() const {
+    int64_t sum = 0;
+    for (const Call& call : calls) sum += call.rows;
+    return sum;
+  }
+  bool has_cancelled_call() const {
+    return std::ranges::any_of(calls, &Call::cancelled);
+  }
+};
+using BatchPtr = std::shared_ptr<Batch>;
+
+bool MayHaveRows(const Port& port) {
+  return !port.shape || (!port.shape->empty() && port.shape->front() < 0);
+}
+
+bool HasRows(const Port& port, const Tensor& tensor) {
+  return MayHaveRows(port) && !tensor.shape().empty();
+}
+
+std::vector<int64_t> ShapeWithRows(const Tensor& tensor, int64_t rows) {
+  std::vector<int64_t> shape(tensor.shape().begin(), tensor.shape().end());
+  shape[0] = rows;
+  return shape;
+}
+
+// Counts the rows of `call`. Returns what the calls of its batch have in
+// common.
+absl::StatusOr<std::string> Classify(const Program& program, Call& call) {
+  MLRT_RETURN_IF_ERROR(program.CheckInputs(call.inputs));
+  std::string key;
+  const Port* counted = nullptr;
+  for (const Port& port : program.inputs()) {
+    const Tensor* tensor = FindTensor(call.inputs, port.name);
+    if (tensor == nullptr) {
+      key += "none;";
+    } else if (!HasRows(port, *tensor)) {
+      absl::StrAppend(&key, "equal ", absl::StrJoin(tensor->shape(), ","), ";");
+      key.append(static_cast<const char*>(tensor->data()), tensor->num_bytes());
+    } else if (counted != nullptr && tensor->shape()[0] != call.rows) {
+      return Invalid("input '", port.name, "' has ", tensor->shape()[0],
+                     " row(s), but '", counted->name, "' has ", call.rows,
+                     ": batched inputs need as many each");
+    } else {
+      counted = &port;
+      call.rows = tensor->shape()[0];
+      absl::StrAppend(&key, "rows ",
+                      absl::StrJoin(tensor->shape().subspan(1), ","), ";");
+    }
+  }
+  if (counted == nullptr) return Invalid("no input has rows to batch");
+  return key;
+}
+
+// Input `name` of all the calls, padded to `rows`.
+absl::StatusOr<Tensor> Join(const Batch& batch, const std::string& name,
+                            int64_t rows) {
+  const Tensor& first = *FindTensor(batch.calls[0].inputs, name);
+  if (first.shape()[0] == rows) return first;
+  const size_t row_bytes = first.num_bytes() / first.shape()[0];
+  const std::shared_ptr<char[]> bytes(
+      new (std::nothrow) char[rows * row_bytes]);
+  if (bytes == nullptr)
+    return absl::ResourceExhaustedError("out of memory for a batch");
+  char* end = bytes.get();
+  for (const Call& call : batch.calls) {
+    const Tensor& part = *FindTensor(call.inputs, name);
+    end = std::copy_n(static_cast<const char*>(part.data()), part.num_bytes(),
+                      end);
+  }
+  for (int64_t row = batch.rows(); row < rows; ++row)
+    end = std::copy_n(bytes.get(), row_bytes, end);
+  return Tensor::Borrow(first.dtype(), ShapeWithRows(first, rows), bytes.get(),
+                        bytes);
+}
+
+absl::StatusOr<Values> JoinInputs(const Program& program, const Batch& batch,
+                                  int64_t rows) {
+  Values inputs;
+  for (const Port& port : program.inputs()) {
+    const Tensor* first = FindTensor(batch.calls[0].inputs, port.name);
+    if (first == nullptr) continue;
+    MLRT_ASSIGN_OR_RETURN(
+        const Tensor joined,
+        HasRows(port, *first) ? Join(batch, port.name, rows) : *first);
+    inputs.push_back({port.name, joined});
+  }
+  return inputs;
+}
+
+// `count` rows from `start`, of outputs that should have `rows`.
+absl::StatusOr<Values> TakeRows(const Values& outputs, int64_t rows,
+                                int64_t start, int64_t count) {
+  Values taken = outputs;
+  for (auto& [name, value] : taken) {
+    const Tensor* whole = std::get_if<Tensor>(&value);
+    if (whole == nullptr) continue;
+    if (whole->shape().empty() || whole->shape()[0] != rows) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the program cannot be batched: for ", rows, " row(s), output '",
+          name, "' has shape [", absl::StrJoin(whole->shape(), ","), "]"));
+    }
+    if (count == rows) continue;
+    // A copy, so that one caller does not keep the whole batch in memory.
+    MLRT_ASSIGN_OR_RETURN(
+        value, Tensor::Copy(whole->dtype(), ShapeWithRows(*whole, count),
+                            static_cast<const char*>(whole->data()) +
+                                start * (whole->num_bytes() / rows)));
+  }
+  return taken;
+}
+
+RunOptions OptionsFor(Batch& batch, absl::Duration now) {
+  RunOptions options;
+  if (batch.calls.size() == 1) {
+    options = batch.calls[0].options;
+    options.timeout -= now - batch.calls[0].arrival;
+  } else {
+    options.cancellation = batch.stop;
+    options.parallel_iterations = batch.calls[0].options.parallel_iterations;
+    for (const Call& call : batch.calls) {
+      // One call's input may make a loop endless. The others keep half of their
+      // time for running alone.
+      options.timeout = std::min(options.timeout,
+                                 call.arrival + call.options.timeout / 2 - now);
+      if (const std::optional<int64_t> limit = call.options.max_memory)
+        options.max_memory =
+            std::min(*limit, options.max_memory.value_or(*limit));
+    }
+  }
+  options.stats = &batch.stats;
+  return options;
+}
+
+absl::Status CheckBatchable(const Program& program,
+                            const BatchOptions& options) {
+  if (options.max_batch_size < 1 || options.max_batch_size > kLargestBatch)
+    return Invalid("max_batch_size must be from 1 to ", kLargestBatch);
+  if (options.timeout < absl::ZeroDuration())
+    return Invalid("a batch's timeout cannot be negative");
+  const std::vector<int64_t>& sizes = options.allowed_batch_sizes;
+  if (!sizes.empty() &&
+      (sizes.front() < 1 || sizes.back() != options.max_batch_size ||
+       std::ranges::adjacent_find(sizes, std::greater_equal()) !=
+           sizes.end())) {
+    return Invalid(
+        "allowed_batch_sizes must be positive, increase, and end at "
+        "max_batch_size");
+  }
+  for (const Port& port : program.inputs()) {
+    if (port.is_list)
+      return Invalid("cannot batch input '", port.name, "', which is ",
+                     port.type);
+  }
+  if (std::ranges::none_of(program.inputs(), MayHaveRows))
+    return Invalid(
+        "cannot batch: no input has a first dimension that may vary");
+  for (const Port& port : program.outputs()) {
+    if (port.is_list || !MayHaveRows(port))
+      return Invalid("cannot batch: output '", port.name, "' is ", port.type,
+                     ", which has no row for each row of the inputs");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+class Batcher::Impl : public std::enable_shared_from_this<Impl> {
+ public:
+  Impl(Runtime runtime, Program program, BatchOptions options)
+      : runtime_(std::move(runtime)),
+        program_(std::move(program)),
+        options_(std::move(options)) {}
+
+  void Open() {
+    timer_ = std::thread([this] { KeepTime(); });
+  }
+
+  void Close() {
+    {
+      absl::MutexLock lock(mutex_);
+      is_closed_ = true;
+      changed_.Signal();
+    }
+    timer_.join();
+  }
+
+  void Add(Call call) {
+    if (call.options.subscription)
+      return runtime_.Start(program_, call.inputs, call.options,
+                            std::move(call.done));
+    absl::StatusOr<std::string> key = Classify(program_, call);
+    if (key.ok() && call.rows > options_.max_batch_size)
+      key = Invalid("the inputs have ", call.rows,
+                    " rows, but max_batch_size is ", options_.max_batch_size);
+    if (!key.ok()) return Refuse(key.status(), std::move(call.done));
+    if (call.rows == 0) return LaunchAlone(std::move(call));
+    for (const BatchPtr& full : Enqueue(*key, std::move(call))) Launch(full);
+  }
+
+ private:
+  // No callback may run inside Start(). A run that is already cancelled takes
+  // this one to a thread of the runtime.
+  void Refuse(const absl::Status& error, RunCallback done) const {
+    const Cancellation cancelled;
+    cancelled.Cancel();
+    runtime_.Start(program_, {}, {.cancellation = cancelled},
+                   [error, done = std::move(done)](
+                       const absl::StatusOr<Values>&) { done(error); });
+  }
+
+  // Returns the batches that can take no more.
+  std::vector<BatchPtr> Enqueue(const std::string& key, Call call) {
+    std::vector<BatchPtr> full;
+    absl::MutexLock lock(mutex_);
+    BatchPtr& batch = open_[key];
+    if (batch != nullptr && batch->rows() + call.rows > options_.max_batch_size)
+      full.push_back(std::exchange(batch, nullptr));
+    if (batch == nullptr) batch = std::make_shared<Batch>();
+    const absl::Duration due =
+        call.arrival + std::min(options_.timeout, call.options.timeout / 4);
+    if (due < batch->due || batch->calls.empty()) changed_.Signal();
+    batch->due = std::min(batch->due, due);
+    batch->calls.push_back(std::move(call));
+    if (batch->rows() == options_.max_batch_size)
+      full.push_back(std::move(open_.extract(key).mapped()));
+    return full;
+  }
+
+  void LaunchAlone(Call call) {
+    const auto batch = std::make_shared<Batch>();
+    batch->calls.push_back(std::move(call));
+    Launch(batch);
+  }
+
+  void Launch(const BatchPtr& batch) {
+    int64_t rows = batch->rows();
+    if (const auto& sizes = options_.allowed_batch_sizes;
+        rows > 0 && !sizes.empty())
+      rows = *std::ranges::lower_bound(sizes, rows);
+    if (batch->calls.size() > 1) {
+      absl::MutexLock lock(mutex_);
+      if (is_closed_) batch->stop.Cancel();  // Nothing would watch its calls.
+      if (running_.empty()) changed_.Signal();
+      running_.insert(batch);
+    }
+    const absl::Duration now = Clock();
+    RunCallback finish = [self = shared_from_this(), batch, rows,
+                          now](const absl::StatusOr<Values>& outputs) {
+      self->Finish(batch, rows, now, outputs);
+    };
+    const absl::StatusOr<Values> inputs = JoinInputs(program_, *batch, rows);
+    if (!inputs.ok()) return Refuse(inputs.status(), std::move(finish));
+    runtime_.Start(program_, *inputs, OptionsFor(*batch, now),
+                   std::move(finish));
+  }
+
+  void Finish(const BatchPtr& batch, int64_t rows, absl::Duration launched,
+              const absl::StatusOr<Values>& outputs) {
+    const bool is_shared = batch->calls.size() > 1;
+    if (is_shared) {
+      absl::MutexLock lock(mutex_);
+      running_.erase(batch);
+    }
+    int64_t start = 0;
+    for (Call& call : std::exchange(batch->calls, {})) {
+      if (is_shared && !outputs.ok()) {
+        LaunchAlone(std::move(call));
+        continue;
+      }
+      if (RunStats* stats = call.options.stats) {
+        *stats = batch->stats;
+        stats->queue_time += launched - call.arrival;
+      }
+      call.done(outputs.ok() ? TakeRows(*outputs, rows, start, call.rows)
+                             : outputs.status());
+      start += call.rows;
+    }
+  }
+
+  void KeepTime() {
+    for (bool is_closed = false; !is_closed;) {
+      std::vector<BatchPtr> ready;
+      std::vector<Cancellation> stops;
+      {
+        absl::MutexLock lock(mutex_);
+        is_closed = is_closed_;
+        const absl::Duration now = Clock();
+        absl::Duration wait = open_.empty() && running_.empty()
+                                  ? absl::InfiniteDuration()
+                                  : kPollInterval;
+        std::erase_if(open_, [&](const auto& entry) {
+          const BatchPtr& batch = entry.second;
+          wait = std::min(wait, batch->due - now);
+          if (!is_closed && now < batch->due && !batch->has_cancelled_call())
+            return false;
+          ready.push_back(batch);
+          return true;
+        });
+        for (const BatchPtr& batch : running_) {
+          if (!batch->stop.cancelled() &&
+              (is_closed || batch->has_cancelled_call()))
+            stops.push_back(batch->stop);
+        }
+        if (!is_closed && ready.empty() && stops.empty())
+          changed_.WaitWithTimeout(&mutex_, wait);
+      }
+      for (const Cancellation& stop : stops) stop.Cancel();
+      for (const BatchPtr& batch : ready) Launch(batch);
+    }
+  }
+
+  const Runtime runtime_;
+  const Program program_;
+  const BatchOptions options_;
+  std::thread timer_;
+
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  bool is_closed_ = false;
+  std::map<std::string, BatchPtr> open_;  // By what their calls have in common.
+  std::set<BatchPtr> running_;            // Those of more than one call.
+};
+
+absl::StatusOr<Batcher> Batcher::Create(Runtime runtime, Program program,
+                                        BatchOptions options) {
+  MLRT_RETURN_IF_ERROR(CheckBatchable(program, options));
+  const auto impl = std::make_shared<Impl>(
+      std::move(runtime), std::move(program), std::move(options));
+  impl->Open();
+  // Runs share `impl` too, but only the handle closes it.
+  return Batcher(
+      std::shared_ptr<Impl>(impl.get(), [impl](Impl*) { impl->Close(); }));
+}
+
+Batcher::Batcher(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Batcher::Batcher(Batcher&&) noexcept = default;
+Batcher& Batcher::operator=(Batcher&&) noexcept = default;
+Batcher::~Batcher() = default;
+
+void Batcher::Start(const Values& inputs, const RunOptions& options,
+                    RunCallback done) const {
+  // The copy lets `done` destroy the batcher before this returns.
+  impl_->shared_from_this()->Add({inputs, options, std::move(done), Clock()});
+}
+
+}  // namespace v1
+}  // namespace mlrt

@@ -1,0 +1,214 @@
+#include "api/batcher.h"
+
+#include <chrono>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tests/api/programs.h"
+#include "tests/support/matchers.h"
+
+namespace mlrt {
+namespace {
+
+using ::testing::Each;
+using Pending = std::future<absl::StatusOr<Values>>;
+
+// Gives scale / x, and tells each element the size of its batch. A negative
+// element makes it endless.
+constexpr std::string_view kDivide = R"(
+  func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?], size: i64[?,?]) {
+    %least = reduce_min %x
+    %endless = less %least, 0
+    %rows = dim %x {axis = 0}
+    %count = while %endless, %rows (%i, %n) {
+      %more = add %n, 1
+      yield true, %more
+    }
+    %y = div %scale, %x
+    %shape = shape %x
+    %size = expand %count, %shape
+    return %y, %size
+  })";
+
+class BatcherTest : public ::testing::Test {
+ protected:
+  // By default only a full batch runs.
+  void Create(int64_t max_batch_size,
+              absl::Duration timeout = absl::InfiniteDuration(),
+              std::vector<int64_t> allowed = {},
+              std::string_view text = kDivide) {
+    batcher_ = Batcher::Create(runtime_, MustAssemble(text),
+                               {max_batch_size, timeout, std::move(allowed)})
+                   .value();
+  }
+
+  Pending Start(const Values& inputs, const RunOptions& options = {}) {
+    const auto promise =
+        std::make_shared<std::promise<absl::StatusOr<Values>>>();
+    Pending outcome = promise->get_future();
+    batcher_->Start(inputs, options, [promise](absl::StatusOr<Values> outputs) {
+      promise->set_value(std::move(outputs));
+    });
+    return outcome;
+  }
+
+  Pending Divide(const std::vector<int64_t>& x, const RunOptions& options = {},
+                 int64_t width = 1, int64_t scale = 60) {
+    return Start(
+        {{"x", *Tensor::Of<int64_t>({std::ssize(x) / width, width}, x)},
+         {"scale", Int(scale)}},
+        options);
+  }
+
+  static void Expect(Pending outcome, const std::vector<int64_t>& y,
+                     int64_t batch_size) {
+    const absl::StatusOr<Values> outputs = outcome.get();
+    EXPECT_EQ(Read(outputs, "y"), y);
+    EXPECT_THAT(Read(outputs, "size"), Each(batch_size));
+  }
+
+  Runtime runtime_{{.threads = 2}};
+  std::optional<Batcher> batcher_;
+};
+
+TEST_F(BatcherTest, JoinsAndSplitsRows) {
+  Create(4);
+  RunStats stats;
+  Pending first = Divide({1, 2}, {.stats = &stats});
+  std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  Pending second = Divide({3});
+  Expect(Divide({4}), {15}, 4);
+  Expect(std::move(first), {60, 30}, 4);
+  Expect(std::move(second), {20}, 4);
+  EXPECT_GE(stats.queue_time, absl::Milliseconds(5));
+}
+
+TEST_F(BatcherTest, ACallThatDoesNotFitClosesTheBatch) {
+  Create(3);
+  Pending first = Divide({1, 2});
+  Pending second = Divide({3, 4});
+  Expect(std::move(first), {60, 30}, 2);
+  Expect(Divide({5}), {12}, 3);
+  Expect(std::move(second), {20, 15}, 3);
+}
+
+TEST_F(BatcherTest, PadsWithTheFirstRowAfterTheTimeout) {
+  Create(8, absl::Milliseconds(1), {2, 4, 8});
+  Expect(Divide({1, 2, 3}), {60, 30, 20}, 4);  // A row of zeros would fail.
+  Expect(Divide({1, 2}), {60, 30}, 2);
+  Expect(Divide({}), {}, 0);
+}
+
+TEST_F(BatcherTest, OnlyEqualInnerShapesAndScalarsShareABatch) {
+  Create(2);
+  Pending plain = Divide({1});
+  Pending wide = Divide({2, 3}, {}, /*width=*/2);
+  Pending scaled = Divide({4}, {}, 1, /*scale=*/8);
+  Expect(Divide({2}, {}, 1, 8), {4}, 2);
+  Expect(Divide({5, 6}, {}, 2), {12, 10}, 2);
+  Expect(Divide({10}), {6}, 2);
+  Expect(std::move(plain), {60}, 2);
+  Expect(std::move(wide), {30, 20}, 2);
+  Expect(std::move(scaled), {2}, 2);
+}
+
+TEST_F(BatcherTest, ABadInputFailsOnlyItsCall) {
+  Create(2);
+  Pending good = Divide({2});
+  EXPECT_THAT(Start({}).get(), FailsWith("'x' is missing"));
+  EXPECT_THAT(Divide({1, 2, 3}).get(), FailsWith("max_batch_size is 2"));
+  EXPECT_THAT(Divide({0}).get(), FailsWith("zero"));
+  Expect(std::move(good), {30}, 1);
+}
+
+TEST_F(BatcherTest, AnEndlessCallLeavesTheOthersHalfOfTheirTime) {
+  Create(2);
+  const Cancellation stop;
+  Pending endless = Divide({-1}, {.cancellation = stop});
+  Expect(Divide({2}, {.timeout = absl::Seconds(3)}), {30}, 1);
+  stop.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(endless.get().status()));
+}
+
+TEST_F(BatcherTest, ADeadlineFailsOnlyItsCall) {
+  Create(2);
+  Pending patient = Divide({2});
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      Divide({-1}, {.timeout = absl::Milliseconds(20)}).get().status()));
+  Expect(std::move(patient), {30}, 1);
+  // Nor does a call wait for a batch until it is too late.
+  Expect(Divide({3}, {.timeout = absl::Seconds(2)}), {20}, 1);
+}
+
+TEST_F(BatcherTest, ACancellationStopsOnlyItsCall) {
+  for (const int64_t max_batch_size : {2, 3}) {  // Running, and waiting.
+    Create(max_batch_size);
+    const Cancellation stop;
+    Pending patient = Divide({2});
+    Pending endless = Divide({-1}, {.cancellation = stop});
+    stop.Cancel();
+    EXPECT_TRUE(absl::IsCancelled(endless.get().status()));
+    Expect(std::move(patient), {30}, 1);
+  }
+}
+
+TEST_F(BatcherTest, CallsOutliveTheBatcher) {
+  Create(2);
+  const Cancellation stop;
+  Pending running = Divide({2});
+  Pending endless = Divide({-1}, {.cancellation = stop});
+  Pending waiting = Divide({3});
+  batcher_.reset();
+  Expect(std::move(running), {30}, 1);
+  Expect(std::move(waiting), {20}, 1);
+  stop.Cancel();
+  EXPECT_TRUE(absl::IsCancelled(endless.get().status()));
+}
+
+TEST_F(BatcherTest, ConcurrentCallersGetTheirOwnRows) {
+  Create(5, absl::Microseconds(100), {2, 5});
+  std::vector<std::jthread> callers;
+  for (int64_t x = 1; x <= 6; ++x) {
+    callers.emplace_back([this, x] {
+      for (int i = 0; i < 200; ++i) {
+        const size_t rows = 1 + i % 3;
+        EXPECT_EQ(Read(Divide(std::vector(rows, x)).get(), "y"),
+                  std::vector(rows, 60 / x));
+      }
+    });
+  }
+}
+
+TEST_F(BatcherTest, RefusesWhatCannotBeBatched) {
+  const auto create = [&](std::string_view text,
+                          const BatchOptions& options = {}) {
+    return Batcher::Create(runtime_, MustAssemble(text), options).status();
+  };
+  EXPECT_THAT(create(kDivide, {.max_batch_size = 0}),
+              FailsWith("max_batch_size"));
+  EXPECT_THAT(create(kDivide, {.allowed_batch_sizes = {4, 4, 8}}),
+              FailsWith("increase"));
+  EXPECT_THAT(create("func @main(%x: i64[2]) -> (y: i64[2]) { return %x }"),
+              FailsWith("no input"));
+  EXPECT_THAT(create("func @main(%x: i64[?]) -> (y: i64) { return 1 }"),
+              FailsWith("output 'y'"));
+
+  Create(2, absl::ZeroDuration(), {}, R"(
+    func @main(%a: i64[?], %b: i64[?]) -> (y: i64[?]) {
+      %y = concat %a, %b {axis = 0}
+      return %y
+    })");
+  EXPECT_THAT(Start({{"a", Ints({1})}, {"b", Ints({1, 2})}}).get(),
+              FailsWith("as many each"));
+  EXPECT_THAT(Start({{"a", Ints({1})}, {"b", Ints({1})}}).get(),
+              FailsWith("output 'y' has shape [2]"));
+}
+
+}  // namespace
+}  // namespace mlrt
