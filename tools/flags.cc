@@ -67,6 +67,16 @@ CLI::Option* AddThreadCount(CLI::App& app, const std::string& name,
                    });
 }
 
+template <typename Target>
+void AddSize(CLI::App& app, const std::string& name, Target& target,
+             const std::string& help,
+             int64_t most = std::numeric_limits<int64_t>::max()) {
+  app.add_option(name, target, help)
+      ->check(CLI::Range(int64_t{1}, most))
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->option_text("SIZE");
+}
+
 CLI::Option* AddTolerance(CLI::App& app, const std::string& name,
                           double& target, const std::string& help) {
   return AddParsed(
@@ -193,14 +203,6 @@ void AddJob(CLI::App& app, JobFlags& flags) {
   AddCompileOptions(app, flags.compile);
 }
 
-void AddMaxMemory(CLI::App& app, std::optional<int64_t>& target,
-                  const std::string& help) {
-  app.add_option("--max-memory", target, help)
-      ->check(CLI::Range(int64_t{1}, std::numeric_limits<int64_t>::max()))
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->option_text("SIZE");
-}
-
 void AddLimits(CLI::App& app, RunOptions& options) {
   AddParsed(
       app, "--parallel-iterations", "N|auto",
@@ -212,8 +214,8 @@ void AddLimits(CLI::App& app, RunOptions& options) {
       });
   AddDuration(app, "--timeout", options.timeout,
               "Stop a run after this long, such as 200ms");
-  AddMaxMemory(app, options.max_memory,
-               "Stop a run that needs more, such as 64MiB");
+  AddSize(app, "--max-memory", options.max_memory,
+          "Stop a run that needs more, such as 64MiB");
 }
 
 void Parse(CLI::App& app, int argc, char** argv) {
@@ -284,8 +286,8 @@ TuneFlags ParseTuneFlags(int argc, char** argv) {
             text == "latency" ? Goal::kLatency : Goal::kThroughput;
         return text == "latency" || text == "throughput";
       });
-  AddMaxMemory(app, flags.tune.max_memory,
-               "Tune under this memory limit for each run, such as 64MiB");
+  AddSize(app, "--max-memory", flags.tune.max_memory,
+          "Tune under this memory limit for each run, such as 64MiB");
   AddDuration(app, "--budget", flags.tune.budget,
               absl::StrCat("The most time to spend (default ",
                            absl::FormatDuration(flags.tune.budget), ")"));
@@ -330,6 +332,72 @@ DumpFlags ParseDumpFlags(int argc, char** argv) {
       "mlrt-dump");
   app.add_option("FILE", flags.file, "A .mlrt file")->required()->type_name("");
   Parse(app, argc, argv);
+  return flags;
+}
+
+serve::Options ParseServeFlags(int argc, char** argv) {
+  serve::Options flags;
+  CLI::App app(
+      "Serves models over the Open Inference Protocol, on HTTP and gRPC.",
+      "mlrt-serve");
+  const auto by_default = [](std::string_view help, const auto& value) {
+    return absl::StrCat(help, " (default ", value, ")");
+  };
+  const auto add_number = [&](const std::string& name, auto& target, int least,
+                              int most, std::string_view help) {
+    app.add_option(name, target, by_default(help, target))
+        ->check(CLI::Range(least, most))
+        ->option_text("N");
+  };
+  const auto add_size = [&](const std::string& name, int64_t& target,
+                            int64_t most, std::string_view help) {
+    AddSize(app, name, target,
+            by_default(help, absl::StrCat(target >> 20, "MiB")), most);
+  };
+  const auto add_time = [&](const std::string& name, absl::Duration& target,
+                            std::string_view help) {
+    AddDuration(app, name, target, by_default(help, target));
+  };
+  app.add_option("MODEL", flags.model,
+                 "One model to serve, under its file's name")
+      ->type_name("");
+  app.add_option("--model-repository", flags.repository,
+                 "A folder of models, as NAME/VERSION/model.onnx")
+      ->type_name("FOLDER");
+  app.add_option("--host", flags.host,
+                 by_default("The IP address to listen on", flags.host))
+      ->type_name("ADDRESS");
+  add_number("--http-port", flags.http_port, 0, 65535, "0 picks a free one");
+  add_number("--grpc-port", flags.grpc_port, 0, 65535, "0 picks a free one");
+  AddThreadCount(
+      app, "--threads", flags.runtime.threads,
+      "The threads that all models share (default: one for each CPU)");
+  add_time("--timeout", flags.limits.timeout,
+           "The most time for a request, in the queue and running");
+  add_size("--max-memory", flags.limits.max_memory,
+           std::numeric_limits<int64_t>::max(),
+           "The most memory for a request's run");
+  add_number("--max-queue", flags.limits.max_queue, 1, 1'000'000,
+             "The most requests that a model has waiting or running");
+  add_size("--max-request-size", flags.max_request_size,
+           std::numeric_limits<int>::max(), "The largest request");
+  add_time("--stall-timeout", flags.stall_timeout,
+           "Drop a client that stops sending or reading for this long");
+  add_time("--drain-timeout", flags.drain_timeout,
+           "How long SIGTERM waits for requests");
+  add_time("--poll-interval", flags.poll_interval,
+           "How often to look for new versions");
+  app.callback([&] {
+    if (flags.model.empty() == flags.repository.empty())
+      throw CLI::ValidationError("give either MODEL or --model-repository");
+    if (std::min({flags.limits.timeout, flags.stall_timeout,
+                  flags.poll_interval}) == absl::ZeroDuration())
+      throw CLI::ValidationError(
+          "--timeout, --stall-timeout and --poll-interval cannot be 0, but may "
+          "be inf");
+  });
+  Parse(app, argc, argv);
+  if (flags.host == "localhost") flags.host = "127.0.0.1";
   return flags;
 }
 

@@ -12,6 +12,7 @@
 #include "api/mlrt.h"
 #include "tools/compare.h"
 #include "tools/job.h"
+#include "tools/serve/options.h"
 #include "tools/tune/tuner.h"
 
 namespace mlrt::tools {
@@ -53,6 +54,7 @@ RunFlags ParseRunFlags(int argc, char** argv);
 TuneFlags ParseTuneFlags(int argc, char** argv);
 CompileFlags ParseCompileFlags(int argc, char** argv);
 DumpFlags ParseDumpFlags(int argc, char** argv);
+serve::Options ParseServeFlags(int argc, char** argv);
 
 }  // namespace mlrt::tools
 

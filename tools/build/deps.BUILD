@@ -22,7 +22,9 @@ exports_files([
     "cli11": "",
     "fiber": "boost_fiber boost_context",
     "flatbuffers": "",
+    "grpc": "grpc++ grpc gpr",
     "gtest_main": "gtest_main gmock gtest",
+    "http": "boost_url",  # Beast and Asio are only headers.
     "hwy": "hwy",
     "json": "",
     "openblas": "cblas",
@@ -31,7 +33,9 @@ exports_files([
     "simdjson": "simdjson",
     "snappy": "snappy",
     "tbb": "tbb",
+    "utf8": "utf8_validity",
     "zip": "zip",
+    "zlib": "z",
 }.items()]
 
 cc_toolchain_config(

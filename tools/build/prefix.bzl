@@ -1,13 +1,14 @@
 """Exposes the conda-forge prefix as repositories."""
 
-def _from_script(ctx, variable, script, argument):
-    """What ./bazelw put in `variable`. Another workspace has its own way to start Bazel."""
-    if ctx.os.environ.get(variable):
-        return ctx.os.environ[variable]
+def _output_of(ctx, script, argument):
     result = ctx.execute([ctx.path(script), argument], timeout = 3600)
     if result.return_code != 0:
         fail(result.stderr)
     return result.stdout.strip()
+
+def _from_script(ctx, variable, script, argument):
+    """What ./bazelw put in `variable`. Another workspace has its own way to start Bazel."""
+    return ctx.os.environ.get(variable) or _output_of(ctx, script, argument)
 
 def _prefix(ctx):
     lock = ctx.path(Label(":toolchain.lock"))
@@ -59,5 +60,17 @@ python_repository = repository_rule(
     _python_repository_impl,
     attrs = {"build_file": attr.label()},
     environ = ["MLRT_PREFIX", "MLRT_PYTHON_HEADERS"],
+    local = True,
+)
+
+def _interpreter_repository_impl(ctx):
+    prefix = _output_of(ctx, Label(":install-prefix"), ctx.path(ctx.attr.lock))
+    ctx.file("python", '#!/bin/sh\nexec "%s/bin/python" "$@"\n' % prefix)
+    ctx.file("BUILD.bazel", 'exports_files(["python"])')
+
+interpreter_repository = repository_rule(
+    _interpreter_repository_impl,
+    doc = "Installs a lock file once a target needs it. `:python` runs its interpreter.",
+    attrs = {"lock": attr.label()},
     local = True,
 )

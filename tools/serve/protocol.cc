@@ -1,0 +1,213 @@
+#include "tools/serve/protocol.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "runtime/base/status.h"
+#include "tools/tensor_files/ports.h"
+
+namespace mlrt::serve {
+namespace {
+
+using internal::Invalid;
+using internal::WithContext;
+
+constexpr size_t kLongestSequenceId = 256;
+// Each element of a list costs far more memory than its bytes in a request.
+constexpr int64_t kLongestList = 1 << 16;
+
+constexpr std::pair<DType, std::string_view> kDatatypes[] = {
+    {DType::kBool, "BOOL"},  {DType::kI8, "INT8"},    {DType::kI16, "INT16"},
+    {DType::kI32, "INT32"},  {DType::kI64, "INT64"},  {DType::kU8, "UINT8"},
+    {DType::kU16, "UINT16"}, {DType::kU32, "UINT32"}, {DType::kU64, "UINT64"},
+    {DType::kF16, "FP16"},   {DType::kF32, "FP32"},   {DType::kF64, "FP64"},
+    {DType::kBF16, "BF16"}};
+
+constexpr std::pair<std::string_view, bool InferRequest::*> kFlags[] = {
+    {"sequence_start", &InferRequest::sequence_start},
+    {"sequence_end", &InferRequest::sequence_end},
+    {"stream_iterations", &InferRequest::stream_iterations},
+    {"binary_data_output", &InferRequest::binary_data_output}};
+
+std::optional<uint64_t> CountIn(const Parameter& value) {
+  if (const auto* number = std::get_if<uint64_t>(&value)) return *number;
+  if (const auto* number = std::get_if<int64_t>(&value); number && *number >= 0)
+    return *number;
+  return std::nullopt;
+}
+
+absl::StatusOr<Tensor> Stack(const List& list, const Port& port) {
+  std::vector<int64_t> shape = Describe(port).shape;
+  std::ranges::replace(shape, -1, 0);
+  if (!list.empty()) {
+    shape.assign(list[0].shape().begin(), list[0].shape().end());
+    shape.insert(shape.begin(), std::ssize(list));
+  }
+  std::string bytes;
+  for (const Tensor& element : list) {
+    if (element.shape() != list[0].shape())
+      return Invalid(
+          "it is a list whose elements differ in shape, which the protocol "
+          "cannot carry");
+    bytes += BytesOf(element);
+  }
+  return TensorFromBytes(port.dtype, shape, bytes);
+}
+
+}  // namespace
+
+size_t InferResponse::size() const {
+  size_t bytes = id.size();
+  for (const Output& output : outputs) bytes += output.tensor.num_bytes();
+  return bytes;
+}
+
+std::string_view DatatypeName(DType dtype) {
+  return std::ranges::find(kDatatypes, dtype,
+                           [](const auto& entry) { return entry.first; })
+      ->second;
+}
+
+absl::StatusOr<DType> ParseDatatype(std::string_view name) {
+  std::string known;
+  for (const auto& [dtype, word] : kDatatypes) {
+    if (word == name) return dtype;
+  }
+  for (const auto& entry : kDatatypes)
+    absl::StrAppend(&known, " ", entry.second);
+  return Invalid("datatype '", name, "' is not one of", known);
+}
+
+std::string_view BytesOf(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), tensor.num_bytes()};
+}
+
+absl::StatusOr<Tensor> TensorFromBytes(DType dtype,
+                                       absl::Span<const int64_t> shape,
+                                       std::string_view bytes) {
+  if (std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; }))
+    return Invalid("its shape has a negative dimension");
+  double needed =
+      1;  // It cannot wrap, and is exact for any size that may match.
+  for (const int64_t dim : shape) needed *= dim;
+  if (needed * SizeOf(dtype) != bytes.size()) {
+    const bool is_whole = bytes.size() % SizeOf(dtype) == 0;
+    return Invalid("shape [", absl::StrJoin(shape.subspan(0, 16), ","),
+                   "] does not fit its ",
+                   is_whole ? bytes.size() / SizeOf(dtype) : bytes.size(),
+                   is_whole ? " element(s) of " : " byte(s) of ",
+                   DatatypeName(dtype));
+  }
+  if (dtype == DType::kBool &&
+      std::ranges::any_of(bytes, [](uint8_t byte) { return byte > 1; }))
+    return Invalid("a BOOL must be 0 or 1");
+  return Tensor::Copy(dtype, shape, bytes.data());
+}
+
+absl::Status SetParameter(std::string_view key, const Parameter& value,
+                          InferRequest& request) {
+  const auto expected = [&](const auto&... what) {
+    return Invalid("parameter '", key, "' must be ", what...);
+  };
+  for (const auto& [name, flag] : kFlags) {
+    if (key != name) continue;
+    if (!std::holds_alternative<bool>(value)) return expected("true or false");
+    request.*flag = std::get<bool>(value);
+  }
+  const std::optional<uint64_t> count = CountIn(value);
+  if (key == "timeout") {
+    if (!count) return expected("a whole number of microseconds");
+    if (*count > 0)
+      request.timeout =
+          absl::Microseconds(std::min<uint64_t>(*count, INT64_MAX));
+  } else if (key == "sequence_id") {
+    const auto* text = std::get_if<std::string_view>(&value);
+    if (text ? text->size() > kLongestSequenceId : !count)
+      return expected("a whole number, or a string of at most ",
+                      kLongestSequenceId, " bytes");
+    request.sequence_id = text          ? std::string(*text)
+                          : *count == 0 ? ""
+                                        : absl::StrCat(*count);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckTensorParameter(std::string_view key) {
+  if (key == "classification" || key == "shared_memory_region")
+    return Invalid("parameter '", key, "' is not supported");
+  return absl::OkStatus();
+}
+
+TensorMetadata Describe(const Port& port) {
+  // The protocol cannot say that the rank may vary.
+  TensorMetadata metadata = {port.name, DatatypeName(port.dtype),
+                             port.shape.value_or(std::vector<int64_t>{-1})};
+  if (port.is_list && port.shape)
+    metadata.shape.insert(metadata.shape.begin(), -1);
+  return metadata;
+}
+
+absl::Status UnstackLists(absl::Span<const Port> ports, Values& inputs) {
+  for (const Port& port : ports) {
+    if (!port.is_list) continue;
+    const auto input = std::ranges::find(inputs, port.name, &NamedValue::name);
+    if (input == inputs.end()) continue;
+    const Tensor& rows = std::get<Tensor>(input->value);
+    if (!rows.shape().empty() && rows.shape()[0] > kLongestList)
+      return Invalid("input '", port.name, "' is a list, of at most ",
+                     kLongestList, " rows");
+    MLRT_ASSIGN_OR_RETURN(input->value, tools::ArrayFor(port, rows));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRequestedOutputs(const InferRequest& request,
+                                   absl::Span<const Port> ports) {
+  for (const RequestedOutput& output : request.outputs) {
+    MLRT_RETURN_IF_ERROR(
+        WithContext(tools::FindPort(ports, output.name).status(), "outputs"));
+    if (std::ranges::count(request.outputs, output.name,
+                           &RequestedOutput::name) > 1)
+      return Invalid("output '", output.name, "' is requested twice");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Output>> SelectOutputs(const InferRequest& request,
+                                                  absl::Span<const Port> ports,
+                                                  const Values& values) {
+  std::vector<Output> outputs;
+  const auto add = [&](const NamedValue& named,
+                       bool is_binary) -> absl::Status {
+    if (const Tensor* tensor = std::get_if<Tensor>(&named.value)) {
+      outputs.push_back({named.name, *tensor, is_binary});
+    } else if (const List* list = std::get_if<List>(&named.value)) {
+      const absl::StatusOr<Tensor> rows =
+          Stack(*list, **tools::FindPort(ports, named.name));
+      if (!rows.ok())
+        return WithContext(rows.status(), "output '", named.name, "'");
+      outputs.push_back({named.name, *rows, is_binary});
+    }
+    return absl::OkStatus();
+  };
+  if (request.outputs.empty()) {
+    for (const NamedValue& named : values)
+      MLRT_RETURN_IF_ERROR(add(named, request.binary_data_output));
+  }
+  for (const RequestedOutput& wanted : request.outputs) {
+    const auto named =
+        std::ranges::find(values, wanted.name, &NamedValue::name);
+    if (named != values.end())
+      MLRT_RETURN_IF_ERROR(
+          add(*named, wanted.is_binary.value_or(request.binary_data_output)));
+  }
+  return outputs;
+}
+
+}  // namespace mlrt::serve
