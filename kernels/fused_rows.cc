@@ -80,7 +80,7 @@ class Strips {
 
 absl::Status FusedRowsShapes(RuleContext& context) {
   RowFormula formula;
-  MLRT_RETURN_IF_ERROR(formula.Parse(context));
+  MLRT_RETURN_IF_ERROR(formula.Infer(context));
   for (int i = 0; formula.is_known && i < context.num_results(); ++i) {
     const int value = formula.outputs[i];
     context.result(i).shape =
@@ -93,7 +93,7 @@ absl::Status FusedRowsShapes(RuleContext& context) {
 
 absl::Status PrepareFusedRows(PrepareContext& context) {
   RowFormula formula;
-  MLRT_RETURN_IF_ERROR(formula.Parse(context));
+  MLRT_RETURN_IF_ERROR(formula.Infer(context));
   const auto rows_of = [&](int i) {
     return formula.RowsOrOne(formula.outputs[i]);
   };
@@ -129,7 +129,7 @@ absl::Status PrepareFusedRows(PrepareContext& context) {
 double FusedRowsCost(const RuleContext& context) {
   constexpr double kStepNanos = 2;
   RowFormula formula;
-  if (!formula.Parse(context).ok() || !formula.is_known) return 0;
+  if (!formula.Infer(context).ok() || !formula.is_known) return 0;
   int64_t rows = 0;
   for (int i = 0; i < formula.num_results; ++i) {
     rows = std::max(rows, formula.RowsOrOne(formula.outputs[i]));

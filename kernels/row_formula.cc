@@ -62,8 +62,8 @@ absl::Status TooLarge() {
 
 }  // namespace
 
-absl::Status RowFormula::Parse(const RuleContext& context) {
-  MLRT_RETURN_IF_ERROR(Formula::Parse(context));
+absl::Status RowFormula::Infer(const RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(Parse(context));
   num_operands = context.num_operands();
   num_results = context.num_results();
   element_size = static_cast<int64_t>(SizeOf(context.dtype(0)));

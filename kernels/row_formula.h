@@ -17,8 +17,9 @@ struct RowFormula : Formula {
   static constexpr int64_t kMostRowBytes = 32 << 10;
   static constexpr int64_t kNoRows = -2;
 
-  // Leaves `is_known` false unless each operand's row has a static shape.
-  absl::Status Parse(const RuleContext& context);
+  // Parses the formula, and works out the shapes. It leaves `is_known` false
+  // unless each operand's row has a static shape.
+  absl::Status Infer(const RuleContext& context);
 
   int64_t RowsOrOne(int value) const {
     return rows[value] == kNoRows ? 1 : rows[value];
