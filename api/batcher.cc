@@ -1,6 +1,7 @@
 #include "api/batcher.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -31,6 +32,9 @@ constexpr int64_t kLargestBatch = 1 << 20;
 // often.
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
 
+// A call with less time than this has none to share.
+constexpr absl::Duration kShortestTimeout = absl::Milliseconds(1);
+
 absl::Duration Clock() {
   return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
 }
@@ -41,28 +45,42 @@ struct Call {
   RunCallback done;
   absl::Duration arrival;
   int64_t rows = 0;
+  std::atomic<bool> is_answered = false;  // Two runs may race to answer it.
 
   bool cancelled() const {
     return options.cancellation && options.cancellation->cancelled();
   }
+  bool is_over() const { return is_answered || cancelled(); }
 };
+using CallPtr = std::shared_ptr<Call>;
 
 struct Batch {
-  std::vector<Call> calls;
+  std::vector<CallPtr> calls;
+  // When it must run, and once it runs, when its calls must get twins.
   absl::Duration due = absl::InfiniteDuration();
+  // One call's input may make a loop endless. So when a batch is in doubt, each
+  // call also runs in a *twin* batch of its own, and the first answer counts.
+  bool is_twin = false;
+  bool has_twins = false;
   Cancellation stop;
   RunStats stats;
 
+  // Whether the timer stops it, in place of a call's own cancellation.
+  bool is_watched() const { return is_twin || calls.size() > 1; }
   int64_t rows() const {
     int64_t sum = 0;
-    for (const Call& call : calls) sum += call.rows;
+    for (const CallPtr& call : calls) sum += call->rows;
     return sum;
   }
-  bool has_cancelled_call() const {
-    return std::ranges::any_of(calls, &Call::cancelled);
+  bool is_due(absl::Duration now) const {
+    return now >= due || std::ranges::any_of(calls, &Call::cancelled);
   }
 };
 using BatchPtr = std::shared_ptr<Batch>;
+
+BatchPtr Alone(const CallPtr& call, bool is_twin = false) {
+  return std::make_shared<Batch>(Batch{.calls = {call}, .is_twin = is_twin});
+}
 
 bool MayHaveRows(const Port& port) {
   return !port.shape || (!port.shape->empty() && port.shape->front() < 0);
@@ -103,13 +121,21 @@ absl::StatusOr<std::string> Classify(const Program& program, Call& call) {
     }
   }
   if (counted == nullptr) return Invalid("no input has rows to batch");
+  // The run that loses a race outlasts the answer, and so what the caller lent.
+  for (NamedValue& input : call.inputs) {
+    if (const Tensor* lent = std::get_if<Tensor>(&input.value)) {
+      MLRT_ASSIGN_OR_RETURN(
+          input.value,
+          Tensor::Copy(lent->dtype(), lent->shape(), lent->data()));
+    }
+  }
   return key;
 }
 
 // Input `name` of all the calls, padded to `rows`.
 absl::StatusOr<Tensor> Join(const Batch& batch, const std::string& name,
                             int64_t rows) {
-  const Tensor& first = *FindTensor(batch.calls[0].inputs, name);
+  const Tensor& first = *FindTensor(batch.calls[0]->inputs, name);
   if (first.shape()[0] == rows) return first;
   const size_t row_bytes = first.num_bytes() / first.shape()[0];
   const std::shared_ptr<char[]> bytes(
@@ -117,8 +143,8 @@ absl::StatusOr<Tensor> Join(const Batch& batch, const std::string& name,
   if (bytes == nullptr)
     return absl::ResourceExhaustedError("out of memory for a batch");
   char* end = bytes.get();
-  for (const Call& call : batch.calls) {
-    const Tensor& part = *FindTensor(call.inputs, name);
+  for (const CallPtr& call : batch.calls) {
+    const Tensor& part = *FindTensor(call->inputs, name);
     end = std::copy_n(static_cast<const char*>(part.data()), part.num_bytes(),
                       end);
   }
@@ -132,7 +158,7 @@ absl::StatusOr<Values> JoinInputs(const Program& program, const Batch& batch,
                                   int64_t rows) {
   Values inputs;
   for (const Port& port : program.inputs()) {
-    const Tensor* first = FindTensor(batch.calls[0].inputs, port.name);
+    const Tensor* first = FindTensor(batch.calls[0]->inputs, port.name);
     if (first == nullptr) continue;
     MLRT_ASSIGN_OR_RETURN(
         const Tensor joined,
@@ -165,23 +191,19 @@ absl::StatusOr<Values> TakeRows(const Values& outputs, int64_t rows,
 }
 
 RunOptions OptionsFor(Batch& batch, absl::Duration now) {
-  RunOptions options;
+  const Call& first = *batch.calls[0];
+  RunOptions options = {.parallel_iterations =
+                            first.options.parallel_iterations};
   if (batch.calls.size() == 1) {
-    options = batch.calls[0].options;
-    options.timeout -= now - batch.calls[0].arrival;
-  } else {
-    options.cancellation = batch.stop;
-    options.parallel_iterations = batch.calls[0].options.parallel_iterations;
-    for (const Call& call : batch.calls) {
-      // One call's input may make a loop endless. The others keep half of their
-      // time for running alone.
-      options.timeout = std::min(options.timeout,
-                                 call.arrival + call.options.timeout / 2 - now);
-      if (const std::optional<int64_t> limit = call.options.max_memory)
-        options.max_memory =
-            std::min(*limit, options.max_memory.value_or(*limit));
-    }
+    options = first.options;
+    options.timeout -= now - first.arrival;
   }
+  for (const CallPtr& call : batch.calls) {
+    if (const std::optional<int64_t> limit = call->options.max_memory)
+      options.max_memory =
+          std::min(*limit, options.max_memory.value_or(*limit));
+  }
+  if (batch.is_watched()) options.cancellation = batch.stop;
   options.stats = &batch.stats;
   return options;
 }
@@ -239,17 +261,18 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
     timer_.join();
   }
 
-  void Add(Call call) {
-    if (call.options.subscription)
-      return runtime_.Start(program_, call.inputs, call.options,
-                            std::move(call.done));
-    absl::StatusOr<std::string> key = Classify(program_, call);
-    if (key.ok() && call.rows > options_.max_batch_size)
-      key = Invalid("the inputs have ", call.rows,
+  void Add(const CallPtr& call) {
+    if (call->options.subscription)
+      return runtime_.Start(program_, call->inputs, call->options,
+                            std::move(call->done));
+    absl::StatusOr<std::string> key = Classify(program_, *call);
+    if (key.ok() && call->rows > options_.max_batch_size)
+      key = Invalid("the inputs have ", call->rows,
                     " rows, but max_batch_size is ", options_.max_batch_size);
-    if (!key.ok()) return Refuse(key.status(), std::move(call.done));
-    if (call.rows == 0) return LaunchAlone(std::move(call));
-    for (const BatchPtr& full : Enqueue(*key, std::move(call))) Launch(full);
+    if (!key.ok()) return Refuse(key.status(), std::move(call->done));
+    if (call->rows == 0 || call->options.timeout < kShortestTimeout)
+      return Launch(Alone(call));
+    for (const BatchPtr& full : Enqueue(*key, call)) Launch(full);
   }
 
  private:
@@ -264,27 +287,22 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   // Returns the batches that can take no more.
-  std::vector<BatchPtr> Enqueue(const std::string& key, Call call) {
+  std::vector<BatchPtr> Enqueue(const std::string& key, const CallPtr& call) {
     std::vector<BatchPtr> full;
     absl::MutexLock lock(mutex_);
     BatchPtr& batch = open_[key];
-    if (batch != nullptr && batch->rows() + call.rows > options_.max_batch_size)
+    if (batch != nullptr &&
+        batch->rows() + call->rows > options_.max_batch_size)
       full.push_back(std::exchange(batch, nullptr));
     if (batch == nullptr) batch = std::make_shared<Batch>();
     const absl::Duration due =
-        call.arrival + std::min(options_.timeout, call.options.timeout / 4);
+        call->arrival + std::min(options_.timeout, call->options.timeout / 4);
     if (due < batch->due || batch->calls.empty()) changed_.Signal();
     batch->due = std::min(batch->due, due);
-    batch->calls.push_back(std::move(call));
+    batch->calls.push_back(call);
     if (batch->rows() == options_.max_batch_size)
       full.push_back(std::move(open_.extract(key).mapped()));
     return full;
-  }
-
-  void LaunchAlone(Call call) {
-    const auto batch = std::make_shared<Batch>();
-    batch->calls.push_back(std::move(call));
-    Launch(batch);
   }
 
   void Launch(const BatchPtr& batch) {
@@ -292,11 +310,15 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
     if (const auto& sizes = options_.allowed_batch_sizes;
         rows > 0 && !sizes.empty())
       rows = *std::ranges::lower_bound(sizes, rows);
-    if (batch->calls.size() > 1) {
+    if (batch->is_watched()) {
+      batch->due = absl::InfiniteDuration();
+      for (const CallPtr& call : batch->calls)
+        batch->due =
+            std::min(batch->due, call->arrival + call->options.timeout / 2);
       absl::MutexLock lock(mutex_);
-      if (is_closed_) batch->stop.Cancel();  // Nothing would watch its calls.
-      if (running_.empty()) changed_.Signal();
-      running_.insert(batch);
+      if (is_closed_) batch->stop.Cancel();  // Nothing would watch it.
+      watched_.insert(batch);
+      changed_.Signal();
     }
     const absl::Duration now = Clock();
     RunCallback finish = [self = shared_from_this(), batch, rows,
@@ -311,56 +333,74 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
 
   void Finish(const BatchPtr& batch, int64_t rows, absl::Duration launched,
               const absl::StatusOr<Values>& outputs) {
-    const bool is_shared = batch->calls.size() > 1;
-    if (is_shared) {
+    if (batch->is_watched()) {
       absl::MutexLock lock(mutex_);
-      running_.erase(batch);
+      watched_.erase(batch);
     }
-    int64_t start = 0;
-    for (Call& call : std::exchange(batch->calls, {})) {
-      if (is_shared && !outputs.ok()) {
-        LaunchAlone(std::move(call));
-        continue;
+    if (!outputs.ok() && batch->has_twins) return;
+    const bool may_be_innocent =
+        !outputs.ok() && (batch->calls.size() > 1 || batch->stop.cancelled());
+    int64_t end = 0;
+    for (const CallPtr& call : batch->calls) {
+      end += call->rows;
+      if (may_be_innocent) {
+        if (!call->is_answered) Launch(Alone(call));
+      } else if (!call->is_answered.exchange(true)) {
+        if (RunStats* stats = call->options.stats) {
+          *stats = batch->stats;
+          stats->queue_time += launched - call->arrival;
+        }
+        std::exchange(call->done, nullptr)(
+            outputs.ok()
+                ? TakeRows(*outputs, rows, end - call->rows, call->rows)
+                : outputs.status());
       }
-      if (RunStats* stats = call.options.stats) {
-        *stats = batch->stats;
-        stats->queue_time += launched - call.arrival;
-      }
-      call.done(outputs.ok() ? TakeRows(*outputs, rows, start, call.rows)
-                             : outputs.status());
-      start += call.rows;
     }
+  }
+
+  // Needs the lock. Collects what must start and stop, and says how long the
+  // rest can wait.
+  absl::Duration Review(std::vector<BatchPtr>& starts,
+                        std::vector<Cancellation>& stops) {
+    const absl::Duration now = Clock();
+    absl::Duration wait = open_.empty() && watched_.empty()
+                              ? absl::InfiniteDuration()
+                              : kPollInterval;
+    std::erase_if(open_, [&](const auto& entry) {
+      const BatchPtr& batch = entry.second;
+      wait = std::min(wait, batch->due - now);
+      if (!is_closed_ && !batch->is_due(now)) return false;
+      starts.push_back(batch);
+      return true;
+    });
+    for (const BatchPtr& batch : watched_) {
+      if (batch->stop.cancelled()) continue;
+      if (is_closed_ || std::ranges::all_of(batch->calls, &Call::is_over)) {
+        stops.push_back(batch->stop);
+      } else if (!batch->is_twin && !batch->has_twins) {
+        wait = std::min(wait, batch->due - now);
+        if (!batch->is_due(now)) continue;
+        batch->has_twins = true;
+        for (const CallPtr& call : batch->calls)
+          starts.push_back(Alone(call, /*is_twin=*/true));
+      }
+    }
+    return wait;
   }
 
   void KeepTime() {
     for (bool is_closed = false; !is_closed;) {
-      std::vector<BatchPtr> ready;
+      std::vector<BatchPtr> starts;
       std::vector<Cancellation> stops;
       {
         absl::MutexLock lock(mutex_);
         is_closed = is_closed_;
-        const absl::Duration now = Clock();
-        absl::Duration wait = open_.empty() && running_.empty()
-                                  ? absl::InfiniteDuration()
-                                  : kPollInterval;
-        std::erase_if(open_, [&](const auto& entry) {
-          const BatchPtr& batch = entry.second;
-          wait = std::min(wait, batch->due - now);
-          if (!is_closed && now < batch->due && !batch->has_cancelled_call())
-            return false;
-          ready.push_back(batch);
-          return true;
-        });
-        for (const BatchPtr& batch : running_) {
-          if (!batch->stop.cancelled() &&
-              (is_closed || batch->has_cancelled_call()))
-            stops.push_back(batch->stop);
-        }
-        if (!is_closed && ready.empty() && stops.empty())
+        const absl::Duration wait = Review(starts, stops);
+        if (!is_closed && starts.empty() && stops.empty())
           changed_.WaitWithTimeout(&mutex_, wait);
       }
       for (const Cancellation& stop : stops) stop.Cancel();
-      for (const BatchPtr& batch : ready) Launch(batch);
+      for (const BatchPtr& batch : starts) Launch(batch);
     }
   }
 
@@ -373,7 +413,7 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   absl::CondVar changed_;
   bool is_closed_ = false;
   std::map<std::string, BatchPtr> open_;  // By what their calls have in common.
-  std::set<BatchPtr> running_;            // Those of more than one call.
+  std::set<BatchPtr> watched_;
 };
 
 absl::StatusOr<Batcher> Batcher::Create(Runtime runtime, Program program,
@@ -395,7 +435,8 @@ Batcher::~Batcher() = default;
 void Batcher::Start(const Values& inputs, const RunOptions& options,
                     RunCallback done) const {
   // The copy lets `done` destroy the batcher before this returns.
-  impl_->shared_from_this()->Add({inputs, options, std::move(done), Clock()});
+  impl_->shared_from_this()->Add(
+      std::make_shared<Call>(inputs, options, std::move(done), Clock()));
 }
 
 }  // namespace v1

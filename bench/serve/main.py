@@ -82,6 +82,8 @@ def start_wrk(
 def wrk_result(wrk: subprocess.Popen[str]) -> dict[str, int]:
     """Latencies are in microseconds."""
     result: dict[str, int] = json.loads(wrk.communicate()[0].splitlines()[-1])
+    if result["failed"] > 0:
+        raise SystemExit(f"requests failed: {result}")
     return result
 
 
@@ -105,7 +107,6 @@ def overhead(folder: Path) -> None:
         f"1 connection: median {medians[4]} us ({medians[0]} to {medians[-1]} over 9 rounds), p99 {p99} us"
     )
     print(f"32 connections: {busy['rate']} requests/s")
-    print(f"failed: {sum(each['failed'] for each in [*rounds, busy])}")
 
 
 def time_to_stop(server: Server, event: float) -> float:

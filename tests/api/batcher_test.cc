@@ -136,9 +136,30 @@ TEST_F(BatcherTest, AnEndlessCallLeavesTheOthersHalfOfTheirTime) {
   EXPECT_TRUE(absl::IsCancelled(endless.get().status()));
 }
 
+TEST_F(BatcherTest, ASlowBatchGoesOnPastHalfOfItsTime) {
+  // Only a batch can answer in time.
+  Create(2, absl::InfiniteDuration(), {}, R"(
+    func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?], size: i64[?,?]) {
+      %rows = dim %x {axis = 0}
+      %is_alone = less %rows, 2
+      %micros = where %is_alone, 1000000000, 2100000
+      %y = delay %x, %micros
+      %shape = shape %x
+      %size = expand %rows, %shape
+      return %y, %size
+    })");
+  Pending first = Divide({1}, {.timeout = absl::Seconds(4)});
+  Expect(Divide({2}), {2}, 2);
+  Expect(std::move(first), {1}, 2);
+}
+
 TEST_F(BatcherTest, ADeadlineFailsOnlyItsCall) {
   Create(2);
   Pending patient = Divide({2});
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      Divide({-1}, {.timeout = absl::Microseconds(1)}).get().status()));
+  EXPECT_EQ(patient.wait_for(std::chrono::seconds(0)),
+            std::future_status::timeout);
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       Divide({-1}, {.timeout = absl::Milliseconds(20)}).get().status()));
   Expect(std::move(patient), {30}, 1);

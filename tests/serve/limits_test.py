@@ -2,6 +2,7 @@
 
 import json
 import queue
+import select
 import signal
 import subprocess
 import unittest
@@ -161,6 +162,39 @@ class LimitsTest(ServerTest):
         self.assertEqual(status, 422)
         self.assertIn(b"binary_data_output", answer)
 
+    def test_a_list_that_repeats_a_tensor_is_not_stacked(self):
+        self.add(
+            "repeat",
+            """
+            func @main(%x: u8[?]) -> (all: list<u8[?]>) {
+              %empty = list_new {dtype = u8}
+              %first = list_push %empty, u8[1] 0
+              %all = while true, %first (%i, %list: list<u8[?]>) {
+                %longer = list_insert %list, 0, %x
+                %more = less %i, 300
+                yield %more, %longer
+              }
+              return %all
+            }""",
+        )
+        self.serve()
+        self.assert_refused(
+            self.client(),
+            "RESOURCE_EXHAUSTED",
+            "list of more than",
+            "repeat",
+            {"x": np.zeros(1 << 20, np.uint8)},
+        )
+
+    def test_an_upload_that_trickles_has_a_limit(self):
+        self.serve("--stall-timeout=100ms")
+        connection = self.connect(
+            b"POST /v2 HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n"
+        )
+        while not select.select([connection], [], [], 0.01)[0]:
+            connection.sendall(bytes(16 << 10))
+        self.assertEqual(read_response(connection)[0], 408)
+
     def test_oversized_and_malformed_requests(self):
         self.add("echo", identity(x="u8[?]"))
         self.serve("--max-request-size=1MiB")
@@ -250,6 +284,16 @@ class LimitsTest(ServerTest):
             deaf.append(self.connect(http_post("fill", body.encode())))
             statuses.append(deaf[-1].makefile("rb").read(12)[-3:])
         self.assertEqual(statuses, [b"200", b"200", b"503"])
+        large = {"shape": np.zeros(5 << 20, i64)}  # Three copies of it do not fit.
+        self.assert_refused(
+            self.client(), "UNAVAILABLE", "large messages", "fill", large
+        )
+        # A sequence has moved on by then, so its step must not seem to have failed.
+        step = {"sequence_id": 1, "sequence_start": True}
+        for client in self.clients():
+            self.assertEqual(
+                client.outcome("fill", {"shape": [i64(29 << 20)]}, **step), "OK"
+            )
         self.assertEqual(
             self.client("http").outcome("fill", {"shape": [i64(10)]}), "OK"
         )

@@ -226,11 +226,11 @@ class ProtocolTest(ServerTest):
                 response_compression_algorithm=algorithm,
             )
             self.assert_same_bits(result.as_numpy("x"), x)
-            self.assert_same_bits(
-                grpc_client.infer(
-                    "echo", {"x": x}, compression_algorithm=algorithm
-                ).as_numpy("x"),
-                x,
+            # gRPC would inflate it without a bound.
+            zeros = {"x": np.zeros(10**4, f32)}
+            self.assertEqual(
+                grpc_client.outcome("echo", zeros, compression_algorithm=algorithm),
+                "UNIMPLEMENTED",
             )
         bomb = gzip.compress(b" " * (100 << 20), 1)
         self.assertEqual(
@@ -282,6 +282,8 @@ class ProtocolTest(ServerTest):
             ("object", "[]"),
             ("nests more than", '{"a":' + "[" * 10**5 + "]" * 10**5 + "}"),
             ("no 'inputs'", {}),
+            ("'id' is longer", echo_request() | {"id": "a" * 1025}),
+            ("more data than its shape", echo_request(shape=[1])),
             ("'inputs' must be an array", {"inputs": {}}),
             ("more than 4096", {"inputs": echo_request()["inputs"] * 5000}),
             ("'x' is given twice", {"inputs": echo_request()["inputs"] * 2}),
@@ -408,6 +410,17 @@ class ProtocolTest(ServerTest):
             grpc.RpcError, "too many", infer, [1, 2], outputs=[{}] * 10**5
         )
 
+    def test_grpc_requests_that_would_swell(self):
+        self.serve_echo()
+        stub = self.stub()
+        parameters = {str(i): {} for i in range(10**5)}
+        for words, members in (
+            ("too many", {"inputs": [{"parameters": parameters}]}),
+            ("longer than 1024", {"id": "a" * 1025}),
+        ):
+            request = service_pb2.ModelInferRequest(model_name="echo", **members)
+            self.assertRaisesRegex(grpc.RpcError, words, stub.ModelInfer, request)
+
     def test_what_curl_sends(self):
         self.serve_echo()
         body = json.dumps(echo_request()).encode()
@@ -435,7 +448,7 @@ class ProtocolTest(ServerTest):
             self.assertEqual(
                 client.outcome("spin", {}, request_id=nasty), "INVALID_ARGUMENT"
             )
-        self.assertEqual(self.client().outcome("é" * 10**5, {}), "NOT_FOUND")
+        self.assertEqual(self.client().outcome("é" * 512, {}), "NOT_FOUND")
         status, body = self.server.request("/v2/models/%FF%0D%0A/infer", b"")
         self.assertEqual(
             (status, json.loads(body)["error"]), (404, "there is no model '?\r\n'")

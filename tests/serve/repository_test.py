@@ -124,8 +124,14 @@ class RepositoryTest(ServerTest):
         shutil.rmtree(self.models / "m")
         self.server.wait_for_log("event=unloaded model=m version=9")
         self.assertEqual(client.outcome("m", {}), "NOT_FOUND")
+        # A link to itself fails as a lost mount does, which is not a deletion.
+        (self.folder / "loop").mkdir()
+        (self.folder / "loop/new").symlink_to("new")
+        self.models.rename(self.folder / "before")
+        (self.folder / "loop").rename(self.models)
+        self.server.wait_for_log("event=warning .*cannot read .*models/new")
         self.models.rename(self.folder / "unmounted")
-        self.server.wait_for_log("event=warning .*cannot read")
+        self.server.wait_for_log("event=warning .*cannot read .*models: [^\n]*\n$")
         self.assertEqual(self.answer("new"), 5)
 
     def test_an_old_version_drains_and_a_slow_load_stalls_nobody(self):

@@ -1,5 +1,6 @@
 #include "tools/serve/grpc_codec.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 #include "runtime/base/status.h"
 #include "tools/serve/inference.pb.h"
 #include "tools/serve/log.h"
+#include "tools/serve/request_limits.h"
 #include "tools/tensor_files/elements.h"
 
 namespace mlrt::serve {
@@ -18,19 +20,29 @@ namespace {
 using internal::Invalid;
 using internal::WithContext;
 
-// An empty tensor is two bytes on the wire and over a hundred once parsed, so
-// fields are counted first.
-absl::Status CheckFieldCount(std::string_view bytes) {
+// An empty tensor is two bytes on the wire and over a hundred once parsed. So
+// the fields of a request and of its tensors are counted first, until `room` is
+// gone.
+void CountFields(std::string_view bytes, bool is_request, int64_t& room) {
+  using Wire = google::protobuf::internal::WireFormatLite;
   google::protobuf::io::CodedInputStream stream(
       reinterpret_cast<const uint8_t*>(bytes.data()),
       static_cast<int>(bytes.size()));
-  for (size_t count = 0; count < 4 * kMaxTensors; ++count) {
+  while (--room > 0) {
     const uint32_t tag = stream.ReadTag();
-    if (tag == 0 ||
-        !google::protobuf::internal::WireFormatLite::SkipField(&stream, tag))
-      return absl::OkStatus();
+    const int field = Wire::GetTagFieldNumber(tag);
+    if (is_request &&
+        Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED &&
+        (field == proto::InferRequest::kInputsFieldNumber ||
+         field == proto::InferRequest::kOutputsFieldNumber)) {
+      int size = 0;
+      if (!stream.ReadVarintSizeAsInt(&size)) return;
+      CountFields(bytes.substr(stream.CurrentPosition(), size), false, room);
+      if (!stream.Skip(size)) return;
+    } else if (tag == 0 || !Wire::SkipField(&stream, tag)) {
+      return;
+    }
   }
-  return Invalid("the request has too many tensors or parameters");
 }
 
 Parameter ValueOf(const proto::Parameter& parameter) {
@@ -103,10 +115,19 @@ absl::StatusOr<Tensor> ReadInput(const proto::InferRequest& message,
 
 absl::StatusOr<InferRequest> ReadRequest(std::string_view bytes,
                                          proto::InferRequest& message) {
-  MLRT_RETURN_IF_ERROR(CheckFieldCount(bytes));
+  int64_t room = 16 * kMaxTensors;
+  CountFields(bytes, /*is_request=*/true, room);
+  if (room <= 0)
+    return Invalid("the request has too many tensors or parameters");
   if (!message.ParseFromString(bytes)) {
     message.Clear();
     return Invalid("the message is not a ModelInferRequest");
+  }
+  if (std::max({message.id().size(), message.model_name().size(),
+                message.model_version().size()}) > kLongestName) {
+    message.Clear();
+    return Invalid("the id, the model's name or its version is longer than ",
+                   kLongestName, " bytes");
   }
   if (message.inputs_size() > kMaxTensors ||
       message.outputs_size() > kMaxTensors)

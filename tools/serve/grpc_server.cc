@@ -23,6 +23,7 @@
 #include "runtime/base/status.h"
 #include "tools/serve/grpc_codec.h"
 #include "tools/serve/log.h"
+#include "tools/serve/request_limits.h"
 
 namespace mlrt::serve {
 namespace {
@@ -33,6 +34,7 @@ constexpr absl::Duration kSweepInterval = absl::Milliseconds(100);
 // more than the stall timeout for each of these that the message may have.
 constexpr int64_t kSlowestBytesPerSecond = 4 << 20;
 constexpr size_t kLargestResponse = INT_MAX - (1 << 20);  // Protobuf's limit.
+constexpr size_t kMaxCalls = 10'000;
 
 class Call;
 
@@ -104,6 +106,8 @@ class Call final : public grpc::ServerGenericBidiReactor,
 
   void Begin() {
     shared_.calls.insert(shared_from_this());
+    if (shared_.calls.size() > kMaxCalls)
+      return Refuse(absl::UnavailableError("the server has too many calls"));
     if (!is_stream_) stall_time_ = StallTime(shared_.options.max_request_size);
     Advance();
   }
@@ -116,9 +120,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
       return context_
           .TryCancel();  // A status could not pass the stuck message.
     }
-    LogSparingly("request_refused", {{"status", "DEADLINE_EXCEEDED"},
-                                     {"error", "the request stalled"}});
-    End(absl::DeadlineExceededError("the request stalled"));
+    Refuse(absl::DeadlineExceededError("the request stalled"));
   }
 
  private:
@@ -166,7 +168,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
       stall_time_ = StallTime(outbox_.front()->bytes.Length());
       StartWrite(&outbox_.front()->bytes);
     } else if (unanswered_ == 0 && has_read_all_) {
-      return End(absl::OkStatus());
+      return End(outcome_);
     } else if (unanswered_ == 0 && is_stream_ && shared_.is_draining) {
       return End(absl::UnavailableError("the server is shutting down"));
     }
@@ -184,6 +186,17 @@ class Call final : public grpc::ServerGenericBidiReactor,
             Abridge(status.message())});
   }
 
+  // Reads no more, and ends with `error` once the earlier requests are
+  // answered.
+  void Refuse(const absl::Status& error) {
+    LogSparingly("request_refused",
+                 {{"status", absl::StatusCodeToString(error.code())},
+                  {"error", error.message()}});
+    outcome_ = error;
+    has_read_all_ = true;
+    Advance();
+  }
+
   void Received(bool ok) {
     if (is_finished_) return;
     if (!is_writing_) stall_time_ = absl::InfiniteFuture();
@@ -191,6 +204,14 @@ class Call final : public grpc::ServerGenericBidiReactor,
     if (!ok)
       return is_stream_ ? Advance()
                         : End(internal::Invalid("the call has no request"));
+    // Decoding holds three copies. The claim also bounds the threads that do
+    // it.
+    const auto claim = std::make_shared<BufferBudget::Claim>(shared_.budget);
+    if (const absl::Status room = claim->GrowTo(3 * inbox_.Length());
+        !room.ok()) {
+      inbox_.Clear();
+      return Refuse(room);
+    }
     ++unanswered_;
     if (!is_stream_ && method_ != "ModelInfer") {
       absl::StatusOr<std::string> answer =
@@ -199,34 +220,44 @@ class Call final : public grpc::ServerGenericBidiReactor,
     }
     // `is_reading_` stays set until the request has started, so that those of a
     // sequence keep their order.
-    WorkOn(inbox_.Length(), [self = shared_from_this(), arrival = Now()] {
-      self->Infer(arrival);
-    });
+    WorkOn(inbox_.Length(), [self = shared_from_this(), arrival = Now(),
+                             claim] { self->Infer(arrival, claim); });
   }
 
   // Runs on any thread, and has `inbox_` to itself.
-  void Infer(absl::Time arrival) {
-    const auto claim = std::make_shared<BufferBudget::Claim>(shared_.budget);
-    const absl::Status room = claim->GrowTo(inbox_.Length());
+  void Infer(absl::Time arrival,
+             const std::shared_ptr<BufferBudget::Claim>& claim) {
     GrpcInferRequest decoded = DecodeGrpcRequest(Flatten(inbox_));
     inbox_.Clear();
-    if (!room.ok()) decoded.request = room;
-    Service::Done done = [self = shared_from_this(), claim,
+    claim->Release();
+    const bool is_step =
+        decoded.request.ok() && !decoded.request->sequence_id.empty();
+    Service::Done done = [self = shared_from_this(), claim, is_step,
                           names =
                               InferResponse{decoded.model.name,
                                             decoded.model.version, decoded.id}](
                              absl::StatusOr<InferResponse> response) {
       claim->Release();
       if (!response.ok()) return self->Fail(names, response.status());
-      self->Answer(*std::move(response), std::nullopt);
+      self->Answer(*std::move(response), std::nullopt, /*may_refuse=*/!is_step);
     };
     auto ticket =
         shared_.service.Admit(decoded.model.name, decoded.model.version);
-    // A stream that sends ahead waits rather than be refused, and leaves half
-    // of the queue to others.
+    if (ticket.ok() && decoded.request.ok()) {
+      if (absl::Status room = claim->GrowTo(InputBytes(*decoded.request));
+          !room.ok())
+        ticket = std::move(room);
+    }
+    // A stream that sends ahead waits rather than be refused, and leaves room
+    // for others. The steps of a sequence take turns, so they need less.
     const int64_t window =
-        ticket.ok() ? std::max<int64_t>((*ticket)->limits().max_queue / 2, 1)
+        ticket.ok() ? std::max<int64_t>(
+                          (*ticket)->limits().max_queue / (is_step ? 16 : 2), 1)
                     : 1;
+    // The next step must not run on state that lacks this one.
+    const absl::Status gap = is_step && absl::IsUnavailable(ticket.status())
+                                 ? ticket.status()
+                                 : absl::OkStatus();
     if (ticket.ok()) {
       Caller caller = {arrival, deadline_, cancellation_};
       if (is_stream_) {
@@ -235,7 +266,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
           // A fiber's stack is too small for more.
           self->Post([self, response = std::move(response),
                       iteration = std::move(iteration)] {
-            self->Answer(response, iteration);
+            self->Answer(response, iteration, /*may_refuse=*/false);
           });
         };
       }
@@ -247,7 +278,8 @@ class Call final : public grpc::ServerGenericBidiReactor,
                : ticket.status());
     }
     if (!is_stream_) return;
-    Post([this, window] {
+    Post([this, window, gap] {
+      if (!gap.ok()) return Refuse(gap);
       window_ = window;
       is_reading_ = false;
       Advance();
@@ -255,19 +287,24 @@ class Call final : public grpc::ServerGenericBidiReactor,
   }
 
   // Runs on any thread. Responses take their places in the order of these
-  // calls, however long each takes to encode.
-  void Answer(InferResponse response, std::optional<Iteration> iteration) {
+  // calls, however long each takes to encode. One is refused for lack of room
+  // only if its client could safely ask again.
+  void Answer(InferResponse response, std::optional<Iteration> iteration,
+              bool may_refuse) {
     const size_t size = response.size();
     const auto claim = std::make_shared<BufferBudget::Claim>(shared_.budget);
-    const absl::Status room =
-        size <= kLargestResponse
-            ? claim->GrowTo(size)
-            : absl::ResourceExhaustedError(
-                  "the response is past gRPC's limit of 2 GiB");
-    if (!room.ok())
-      return iteration
-                 ? iteration->Stop()
-                 : Fail({response.model, response.version, response.id}, room);
+    absl::Status room = claim->GrowTo(size);
+    if (!may_refuse) room = absl::OkStatus();
+    if (size > kLargestResponse)
+      room = absl::ResourceExhaustedError(
+          "the response is past gRPC's limit of 2 GiB");
+    if (!room.ok()) {
+      LogSparingly("response_dropped", {{"error", room.message()}});
+      // The run's own answer, which holds these rows too, will say why.
+      if (!iteration)
+        Fail({response.model, response.version, response.id}, room);
+      return;
+    }
     const auto message =
         std::make_shared<Message>(Message{.is_final = !iteration,
                                           .iteration = std::move(iteration),
@@ -322,6 +359,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
   int64_t unanswered_ = 0;  // Requests whose last response is not yet sent.
   int64_t window_ = 1;      // The most that there may be.
   absl::Time stall_time_ = absl::InfiniteFuture();
+  absl::Status outcome_;
   bool is_reading_ = false;
   bool is_writing_ = false;
   bool has_read_all_ = false;
@@ -348,6 +386,9 @@ class Listener final : public GrpcServer, grpc::CallbackGenericService {
         static_cast<int>(options.max_request_size));
     builder.SetResourceQuota(
         grpc::ResourceQuota().Resize(shared_.budget.limit()));
+    // gRPC inflates a whole message before it applies that limit.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
     builder.RegisterCallbackGenericService(this);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr)

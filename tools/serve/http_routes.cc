@@ -14,7 +14,9 @@
 #include "absl/strings/str_join.h"
 #include "runtime/base/status.h"
 #include "tools/serve/json_codec.h"
+#include "tools/serve/log.h"
 #include "tools/serve/metrics.h"
+#include "tools/serve/request_limits.h"
 #include "tools/serve/threads.h"
 #include "tools/tensor_files/json.h"
 #include "zlib.h"
@@ -69,21 +71,27 @@ absl::StatusOr<InferRequest> Decode(HttpRequest& request, int64_t limit) {
        json_size > body.size()))
     return Invalid(kJsonSizeHeader,
                    " must be a number up to the body's length, ", body.size());
-  return DecodeJsonRequest(std::string_view(body).substr(0, json_size),
-                           std::string_view(body).substr(json_size));
+  MLRT_ASSIGN_OR_RETURN(
+      InferRequest decoded,
+      DecodeJsonRequest(std::string_view(body).substr(0, json_size),
+                        std::string_view(body).substr(json_size)));
+  MLRT_RETURN_IF_ERROR(request.claim->GrowTo(InputBytes(decoded)));
+  return decoded;
 }
 
-// `claim` passes from the request's body to the response's.
-void Answer(absl::StatusOr<InferResponse> response,
+// `claim` passes from the request's body to the response's. A sequence's step
+// is never refused for lack of room, as its client would then take it twice.
+void Answer(absl::StatusOr<InferResponse> response, bool is_step,
             const std::shared_ptr<BufferBudget::Claim>& claim,
             const HttpReply& reply) {
   claim->Release();
-  const absl::StatusOr<size_t> size =
-      response.ok() ? EstimateJsonResponse(*response) : response.status();
-  if (const absl::Status room =
-          size.ok() ? claim->GrowTo(*size) : size.status();
-      !room.ok())
+  if (!response.ok()) return reply(HttpError(response.status()));
+  const absl::StatusOr<size_t> size = EstimateJsonResponse(*response);
+  const absl::Status room = size.ok() ? claim->GrowTo(*size) : size.status();
+  if (!room.ok() && !(is_step && size.ok())) {
+    LogSparingly("response_dropped", {{"error", room.message()}});
     return reply(HttpError(room));
+  }
   WorkOn(*size, [response = *std::move(response), claim, reply]() mutable {
     JsonBody body = EncodeJsonResponse(response);
     response = {};  // Its client may come again as soon as it is answered.
@@ -181,10 +189,11 @@ HttpHandler HttpRoutes(Service& service, int64_t max_request_size) {
                   ticket = *std::move(ticket), request = std::move(request),
                   caller = std::move(caller)]() mutable {
       absl::StatusOr<InferRequest> decoded = Decode(request, max_request_size);
+      const bool is_step = decoded.ok() && !decoded->sequence_id.empty();
       service.Infer(std::move(ticket), std::move(decoded), std::move(caller),
-                    [reply, claim = std::move(request.claim)](
+                    [reply, is_step, claim = std::move(request.claim)](
                         absl::StatusOr<InferResponse> response) {
-                      Answer(std::move(response), claim, reply);
+                      Answer(std::move(response), is_step, claim, reply);
                     });
     });
   };

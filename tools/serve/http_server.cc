@@ -47,6 +47,9 @@ constexpr size_t kMaxHeaderBytes = 32 << 10;
 constexpr size_t kMaxUnparsedBytes = 128 << 10;
 // A client has stalled if it moves less than this in one stall timeout.
 constexpr size_t kProgressBytes = 16 << 10;
+// However it trickles, a message holds its memory for at most this many of
+// them.
+constexpr int kStallTimeoutsPerMessage = 30;
 // Longer than load balancers keep an idle connection, so that they close first.
 constexpr absl::Duration kIdleTimeout = absl::Minutes(15);
 constexpr std::chrono::milliseconds kSweepInterval(100);
@@ -122,12 +125,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Enter(Phase phase, absl::Duration timeout) {
     phase_ = phase;
     deadline_ = Now() + timeout;
+    last_deadline_ = deadline_ + (kStallTimeoutsPerMessage - 1) * timeout;
     progress_ = 0;
   }
 
   void NoteProgress(size_t bytes) {
-    if ((progress_ += bytes) >= kProgressBytes)
-      Enter(phase_, shared_.options.stall_timeout);
+    if ((progress_ += bytes) < kProgressBytes) return;
+    progress_ = 0;
+    deadline_ = std::min(Now() + shared_.options.stall_timeout, last_deadline_);
   }
 
   void Receive(std::string_view bytes) {
@@ -213,9 +218,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Respond(HttpResponse response) {
     if (!socket_.is_open()) return;
-    if (const absl::Status room = response_claim_.GrowTo(response.body.size());
-        !room.ok())
-      return Refuse(503, room.message());
+    // The handler has made sure that there is room, or that it must go anyway.
+    response_claim_.GrowTo(response.body.size()).IgnoreError();
     keep_alive_ = keep_alive_ && !shared_.is_draining;
     http::response<http::empty_body> message;
     message.version(version_);
@@ -282,6 +286,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const Cancellation disconnect_;
   Phase phase_ = Phase::kIdle;
   absl::Time deadline_;
+  absl::Time last_deadline_;  // No progress extends the other past this.
   size_t progress_ = 0;
 
   std::array<char, 16 << 10> chunk_;

@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/base/status.h"
 #include "simdjson.h"
+#include "tools/serve/request_limits.h"
 #include "tools/tensor_files/elements.h"
 #include "tools/tensor_files/json.h"
 
@@ -164,7 +165,11 @@ absl::Status AppendData(json::value& value, DType dtype,
   }
   int64_t count = 0;
   bool is_nested = shape.size() > 1;
+  double elements = 1;
+  for (const int64_t dim : shape) elements *= std::max<int64_t>(dim, 1);
   for (json::value item : value.get_array()) {
+    if (count >= elements)
+      return Invalid("it has more data than its shape holds");
     if (count++ == 0 && is_outermost) is_nested = is_nested && is_array(item);
     MLRT_RETURN_IF_ERROR(
         is_nested ? AppendData(item, dtype, shape.subspan(1), false, bytes)
@@ -311,6 +316,8 @@ absl::StatusOr<InferRequest> ReadRequest(json::value value,
     }
     if (key != "id") return ReadAny(member).status();
     MLRT_ASSIGN_OR_RETURN(request.id, ReadString(member, "'id'"));
+    if (request.id.size() > kLongestName)
+      return Invalid("'id' is longer than ", kLongestName, " bytes");
     return absl::OkStatus();
   };
   MLRT_RETURN_IF_ERROR(ForEachMember(value, "the request", read_member));

@@ -34,6 +34,13 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, error);
 }
 
+// A fault must not pass for a deletion.
+bool MayBeFolder(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  return fs::is_directory(status) || !fs::status_known(status);
+}
+
 // Hidden entries are left out: they are partial copies, and the folders of
 // editors and of Kubernetes.
 absl::StatusOr<std::vector<fs::path>> Entries(const fs::path& folder) {
@@ -105,7 +112,7 @@ void ListModel(const fs::path& folder, const std::vector<fs::path>& entries,
                                  " is ignored; this server reads config.json");
     int64_t number = 0;
     if (std::ranges::all_of(name, absl::ascii_isdigit) &&
-        absl::SimpleAtoi(name, &number) && IsFolder(entry))
+        absl::SimpleAtoi(name, &number) && MayBeFolder(entry))
       versions.push_back(Inspect(entry, number));
   }
   if (versions.empty()) {
@@ -133,7 +140,7 @@ absl::StatusOr<Listing> ListRepository(const fs::path& root) {
   Listing listing;
   MLRT_ASSIGN_OR_RETURN(const std::vector<fs::path> folders, Entries(root));
   for (const fs::path& folder : folders) {
-    if (!IsFolder(folder)) continue;
+    if (!MayBeFolder(folder)) continue;
     const absl::StatusOr<std::vector<fs::path>> entries = Entries(folder);
     if (!utf8_range::IsStructurallyValid(folder.filename().string())) {
       listing.warnings.push_back(folder.string() +

@@ -1,5 +1,8 @@
 #include "tools/serve/log.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -48,14 +51,21 @@ void LogSparingly(std::string_view event,
                   std::initializer_list<LogField> fields) {
   static constinit absl::Mutex mutex(absl::kConstInit);
   static int64_t second = 0;
-  static int64_t lines = 0;
+  static int lines = 0;
+  static int64_t unwritten = 0;
   int64_t left_out = 0;
   {
     const int64_t now = absl::ToUnixSeconds(absl::Now());
     absl::MutexLock lock(mutex);
-    if (std::exchange(second, now) != now)
-      left_out = std::exchange(lines, 0) - kLinesPerSecond;
-    if (++lines > kLinesPerSecond) return;
+    if (std::exchange(second, now) != now) lines = 0;
+    // A pipe that nobody reads must not stop the threads that serve.
+    pollfd log = {STDERR_FILENO, POLLOUT};
+    if (lines == kLinesPerSecond || poll(&log, 1, 0) != 1) {
+      ++unwritten;
+      return;
+    }
+    ++lines;
+    left_out = std::exchange(unwritten, 0);
   }
   if (left_out > 0) Log("lines_left_out", {{"count", left_out}});
   Log(event, fields);

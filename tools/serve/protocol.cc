@@ -21,6 +21,8 @@ using internal::WithContext;
 constexpr size_t kLongestSequenceId = 256;
 // Each element of a list costs far more memory than its bytes in a request.
 constexpr int64_t kLongestList = 1 << 16;
+// A list may hold one tensor many times, so the run's memory does not bound it.
+constexpr size_t kLargestList = 256 << 20;
 
 constexpr std::pair<DType, std::string_view> kDatatypes[] = {
     {DType::kBool, "BOOL"},  {DType::kI8, "INT8"},    {DType::kI16, "INT16"},
@@ -49,6 +51,9 @@ absl::StatusOr<Tensor> Stack(const List& list, const Port& port) {
     shape.assign(list[0].shape().begin(), list[0].shape().end());
     shape.insert(shape.begin(), std::ssize(list));
   }
+  if (!list.empty() && list[0].num_bytes() > kLargestList / list.size())
+    return absl::ResourceExhaustedError(
+        absl::StrCat("it is a list of more than ", kLargestList, " bytes"));
   std::string bytes;
   for (const Tensor& element : list) {
     if (element.shape() != list[0].shape())
