@@ -109,17 +109,12 @@ def overhead(folder: Path) -> None:
     print(f"32 connections: {busy['rate']} requests/s")
 
 
-def time_to_stop(server: Server, event: float) -> float:
-    """Milliseconds from `event` until the server has under 1 ms of CPU time left to use."""
+def cpu_after(server: Server, event: float) -> float:
+    """Milliseconds of CPU time that the server uses in the 100 ms after `event`."""
     time.sleep(max(event - time.monotonic(), 0))
-    samples = []
-    while time.monotonic() < event + 0.1:
-        samples.append((server.cpu_seconds(), time.monotonic()))
-        time.sleep(0.0005)
-    return (
-        next(when - event for cpu, when in samples if samples[-1][0] - cpu < 0.001)
-        * 1000
-    )
+    before = server.cpu_seconds()
+    time.sleep(0.1)
+    return (server.cpu_seconds() - before) * 1000
 
 
 def stopping(folder: Path) -> None:
@@ -136,7 +131,7 @@ def stopping(folder: Path) -> None:
                 time.sleep(running)
                 event = time.monotonic()
                 connection.close()
-            return time_to_stop(server, event)
+            return cpu_after(server, event)
 
     def over_grpc(server: Server, disconnect: bool) -> float:
         with tritonclient.grpc.InferenceServerClient(server.grpc_url) as client:
@@ -152,7 +147,7 @@ def stopping(folder: Path) -> None:
                 time.sleep(running)
                 event = time.monotonic()
                 client.close()
-            return time_to_stop(server, event)
+            return cpu_after(server, event)
 
     with serving(folder, SPIN) as server:
         for protocol, trial in (("HTTP", over_http), ("gRPC", over_grpc)):
@@ -161,7 +156,7 @@ def stopping(folder: Path) -> None:
                 times = [trial(server, cause == "disconnect") for _ in range(15)]
                 used = (server.cpu_seconds() - before) / len(times) * 1000
                 print(
-                    f"{protocol} {cause}: stops after {statistics.median(times):.1f} ms, at worst {max(times):.1f}; {used:.0f} ms of CPU each"
+                    f"{protocol} {cause}: {statistics.median(times):.1f} ms of CPU after it, at worst {max(times):.1f}; {used:.0f} ms in all"
                 )
 
 
