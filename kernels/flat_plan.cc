@@ -269,7 +269,12 @@ class FlatPlan::Builder {
 
 int64_t FlatPlan::MostRows(const RowFormula& formula) {
   constexpr int64_t kStripBytes = RowFormula::kMostRowBytes / 2;
-  const int64_t rows = kStripBytes / std::max(formula.row_bytes, int64_t{4});
+  // A strip is also the grain at which the work is shared and can be stopped.
+  constexpr double kStripNanos = 20'000;
+  const int64_t rows =
+      std::min(kStripBytes / std::max(formula.row_bytes, int64_t{4}),
+               static_cast<int64_t>(kStripNanos /
+                                    std::max<double>(formula.row_nanos, 1)));
   return static_cast<int64_t>(std::bit_floor<uint64_t>(rows | 1));
 }
 

@@ -97,6 +97,15 @@ absl::Status RowFormula::Infer(const RuleContext& context) {
       row_nanos += shapes[step.a].num_elements() * kFoldNanos;
     }
   }
+  // Results that only move data are copied out, and must count toward a poll.
+  constexpr double kCopyNanosPerByte = 1.0 / 48;
+  for (int i = 0; i < num_results; ++i) {
+    if (outputs[i] < num_operands) continue;
+    const Kind kind = steps[outputs[i]].kind;
+    if (kind == Kind::kSlice || kind == Kind::kReshape)
+      row_nanos +=
+          shapes[outputs[i]].num_elements() * element_size * kCopyNanosPerByte;
+  }
   is_known = true;
   return absl::OkStatus();
 }

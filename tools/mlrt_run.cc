@@ -1,7 +1,9 @@
 // mlrt-run: runs a model, and prints, saves, checks, times or profiles it.
 
 #include <cstdio>
+#include <filesystem>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -83,6 +85,12 @@ ExitStatus Measure(const RunFlags& flags, const Job& job) {
 
 ExitStatus Run(RunFlags flags) {
   const Interrupts interrupts;
+  if (std::error_code error;
+      flags.trace_file &&
+      std::filesystem::equivalent(*flags.trace_file,
+                                  flags.job.inputs_file.value_or(""), error))
+    return Fail(kUnusable,
+                internal::Invalid("--trace would overwrite the inputs"));
   if (flags.save_file) {
     if (const absl::Status usable = CheckValuesPath(*flags.save_file);
         !usable.ok())

@@ -65,6 +65,8 @@ absl::Status CheckDestination(const std::string& path, const JobFlags& job) {
     if (std::filesystem::equivalent(path, input, error))
       return internal::Invalid("cannot write ", path, ": it is an input");
   }
+  if (std::filesystem::is_directory(path, error))
+    return internal::Invalid("cannot write ", path, ": it is a folder");
   const std::filesystem::path folder =
       std::filesystem::path(path).parent_path() / ".";
   if (std::filesystem::exists(path, error) || access(folder.c_str(), W_OK) == 0)
@@ -74,6 +76,9 @@ absl::Status CheckDestination(const std::string& path, const JobFlags& job) {
 
 ExitStatus Run(TuneFlags flags) {
   const Interrupts interrupts;
+  if (flags.output && flags.output == flags.report)
+    return Fail(kUnusable,
+                internal::Invalid("-o and --report name the same file"));
   for (const std::optional<std::string>& path : {flags.output, flags.report}) {
     if (!path) continue;
     if (const absl::Status status = CheckDestination(*path, flags.job);

@@ -122,8 +122,10 @@ void Meter::EndOp(int probe) {
   Tally& tally = lane_->tallies[probe];
   tally.nanos += nanos * (1 + std::exchange(tally.untimed_calls, 0));
   tally.last_nanos = nanos;
+  // The gap grows slowly, as one cheap call says little of the next.
   tally.calls_between_timings =
-      std::min(kNanosPerTiming / nanos, kMostCallsPerTiming - 1);
+      std::min<int64_t>({kNanosPerTiming / nanos, kMostCallsPerTiming - 1,
+                         2 * tally.calls_between_timings + 1});
   NoteMemory(budget_.used());
 
   const bool kept_thread = began >= stretch_.begin;
@@ -171,7 +173,8 @@ bool Meter::Await(int probe, Cell& future) {
     const int64_t began = Now();
     if (!interpreter_.WaitFor(future)) return false;
     if (!loops_.empty() && recorder_.probes[probe].awaits_parameter)
-      lane_->waits[{loops_.front(), probe}] += stretch_.begin - began;
+      lane_->waits[{loops_.front(), probe}] +=
+          std::max<int64_t>(stretch_.begin - began, 0);
   }
   if (future.is_poisoned) return false;
   if (is_traced_ && future.mark != 0 && recorder_.AdmitMark() != 0) {

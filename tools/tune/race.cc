@@ -161,12 +161,14 @@ class Racer {
 
   void Decide(RaceResult& result) const {
     result.best_rival = final_.Best(FixedRivals(), own_);
-    const int64_t best = final_.Best(living_, own_);
     const auto gains = [&](int64_t window) {
       return final_.Ratio(own_, window).low > kNegligible;
     };
-    const int64_t smallest = final_.SmallestAsGood(living_, best);
-    if (gains(best)) {
+    auto gaining = living_;
+    std::erase_if(gaining, [&](int64_t window) { return !gains(window); });
+    if (!gaining.empty()) {
+      const int64_t best = final_.Best(gaining, own_);
+      const int64_t smallest = final_.SmallestAsGood(living_, best);
       result.verdict = RaceResult::Verdict::kGain;
       result.chosen = gains(smallest) ? smallest : best;
     } else {

@@ -61,9 +61,9 @@ class LoopTrials final : public Trials {
         tuning_began_(tuning_began),
         // Short trials keep those of a round close in time. But clients get in
         // each other's way as they should only after a few runs each.
-        trial_time_(std::min(std::max(absl::Milliseconds(10),
-                                      5 * (options.clients - 1) * run_time),
-                             budget / 200)),
+        trial_time_(std::max(
+            std::min(absl::Milliseconds(10), budget / 200),
+            std::min(5 * (options.clients - 1) * run_time, budget / 60))),
         longest_run_(std::max(4 * options.clients * run_time, budget / 16)) {}
 
   absl::StatusOr<std::optional<double>> Time(int64_t window,
@@ -94,7 +94,9 @@ class LoopTrials final : public Trials {
     };
     const absl::StatusOr<Timing> timing =
         TimeRuns(run, trial_time_, options_.clients);
-    if (absl::IsDeadlineExceeded(timing.status())) return std::nullopt;
+    if (absl::IsDeadlineExceeded(timing.status()) ||
+        absl::IsResourceExhausted(timing.status()))
+      return std::nullopt;
     MLRT_RETURN_IF_ERROR(timing.status());
     return options_.goal == Goal::kLatency ? timing->median_ms / 1000
                                            : 1 / timing->runs_per_second;
@@ -151,11 +153,15 @@ absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
   Windows minor = own;
   std::vector<const LoopProfile*> major;
   absl::Duration untuned_time;
+  // The time of an inner loop sums its concurrent starts.
+  const auto weight = [&](const LoopProfile& loop) {
+    return std::min(loop.time, profile.time);
+  };
   for (const LoopProfile& loop : profile.loops) {
     if (loop.form != "while" && loop.time >= kLeastShareOfRun * profile.time &&
         minor.erase(loop.name) != 0) {
       major.push_back(&loop);
-      untuned_time += loop.time;
+      untuned_time += weight(loop);
     }
   }
   // A loop may have a parallel copy besides the serial one that ran.
@@ -168,9 +174,10 @@ absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
   for (const auto& [name, window] : minor) tuning.minor_loops.push_back(name);
 
   for (const LoopProfile* loop : major) {
-    const absl::Duration budget = (began + options.budget - absl::Now()) *
-                                  absl::FDivDuration(loop->time, untuned_time);
-    untuned_time -= loop->time;
+    const absl::Duration budget =
+        (began + options.budget - absl::Now()) *
+        absl::FDivDuration(weight(*loop), untuned_time);
+    untuned_time -= weight(*loop);
     LoopTrials trials(job, tuning.program, loop->name, options, profile.time,
                       budget, began);
     const int64_t window = own.at(loop->name);
