@@ -1,3 +1,6 @@
+// Without this, calls that take an error code also return it.
+#define BOOST_ASIO_NO_DEPRECATED
+
 #include "tools/serve/http_server.h"
 
 #include <sys/resource.h>
@@ -130,7 +133,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void NoteProgress(size_t bytes) {
-    if ((progress_ += bytes) < kProgressBytes) return;
+    progress_ += bytes;
+    if (progress_ < kProgressBytes) return;
     progress_ = 0;
     deadline_ = std::min(Now() + shared_.options.stall_timeout, last_deadline_);
   }
