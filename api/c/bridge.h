@@ -42,8 +42,6 @@ MLRT_HANDLE(mlrt_iteration, Iteration);
 MLRT_HANDLE(mlrt_op_call, OpCall);
 MLRT_HANDLE(mlrt_port, Port);
 MLRT_HANDLE(mlrt_program, Program);
-MLRT_HANDLE(mlrt_run_options, RunOptions);
-MLRT_HANDLE(mlrt_run_stats, RunStats);
 MLRT_HANDLE(mlrt_runtime, Runtime);
 MLRT_HANDLE(mlrt_session, Session);
 MLRT_HANDLE(mlrt_task, std::function<void()>);

@@ -42,6 +42,9 @@ typedef struct mlrt_values mlrt_values;
 // exactly once, on any thread, even if the function that was given it fails.
 typedef void (*mlrt_release_fn)(void* user);
 
+// The release of the library that is loaded, as "MAJOR.MINOR.PATCH".
+const char* mlrt_version(void);
+
 // ---- Errors ----
 
 // The numbers are those of absl::StatusCode and gRPC. A host's op may fail with
@@ -237,7 +240,8 @@ void mlrt_run_options_set_max_memory(mlrt_run_options* options, int64_t bytes);
 // The window of every parallel loop: 1 or more, or MLRT_AUTO_WINDOW.
 void mlrt_run_options_set_parallel_iterations(mlrt_run_options* options,
                                               int64_t window);
-// A run fills in `stats` as it ends, so it must live until then.
+// Each run puts its figures in `stats` as it ends, so runs that share it leave
+// those of the last. It may be read at any time. NULL takes it away.
 void mlrt_run_options_set_stats(mlrt_run_options* options,
                                 mlrt_run_stats* stats);
 // With no names, it subscribes to every output that can stream. `user` must

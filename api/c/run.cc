@@ -4,12 +4,49 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "absl/time/time.h"
 #include "api/c/bridge.h"
 #include "api/c/mlrt.h"
+
+namespace mlrt::c_api {
+
+// What the latest run measured. Options and runs share it with the host.
+class LatestStats {
+ public:
+  RunStats Get() const {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+  void Set(const RunStats& stats) {
+    const std::lock_guard lock(mutex_);
+    stats_ = stats;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  RunStats stats_;
+};
+
+struct OptionsAndStats {
+  RunOptions run;
+  std::shared_ptr<LatestStats> stats;
+
+  // Options for one run, which needs `measured` to itself.
+  RunOptions Filling(RunStats* measured) const {
+    RunOptions options = run;
+    options.stats = measured;
+    return options;
+  }
+};
+
+MLRT_HANDLE(mlrt_run_options, OptionsAndStats);
+MLRT_HANDLE(mlrt_run_stats, std::shared_ptr<LatestStats>);
+
+}  // namespace mlrt::c_api
 
 using mlrt::c_api::Create;
 using mlrt::c_api::CreateDefault;
@@ -27,12 +64,32 @@ absl::StatusOr<mlrt::Runtime> NewRuntime(int32_t threads,
   return mlrt::Runtime(options);
 }
 
-mlrt::RunCallback Callback(mlrt_done_fn done, void* user) {
-  return [done, user](absl::StatusOr<mlrt::Values> outcome) {
-    mlrt_values* outputs = nullptr;
-    mlrt_error* error = Create(&outputs, [&] { return std::move(outcome); });
-    done(user, error, outputs);
-  };
+// Calls `run` with the options behind `handle`.
+absl::StatusOr<mlrt::Values> RunWith(const mlrt_run_options* handle,
+                                     const auto& run) {
+  const auto& options = OpenOrDefault(handle);
+  if (options.stats == nullptr) return run(options.run);
+  mlrt::RunStats measured;
+  absl::StatusOr<mlrt::Values> outcome = run(options.Filling(&measured));
+  options.stats->Set(measured);
+  return outcome;
+}
+
+// Calls `start` with the options behind `handle`, and a callback for `done`.
+void StartWith(const mlrt_run_options* handle, mlrt_done_fn done, void* user,
+               const auto& start) {
+  const auto& options = OpenOrDefault(handle);
+  const auto measured =
+      options.stats == nullptr ? nullptr : std::make_shared<mlrt::RunStats>();
+  start(options.Filling(measured.get()),
+        [done, user, measured,
+         stats = options.stats](absl::StatusOr<mlrt::Values> outcome) {
+          if (stats != nullptr) stats->Set(*measured);
+          mlrt_values* outputs = nullptr;
+          mlrt_error* error =
+              Create(&outputs, [&] { return std::move(outcome); });
+          done(user, error, outputs);
+        });
 }
 
 }  // namespace
@@ -51,17 +108,18 @@ bool mlrt_cancellation_is_cancelled(const mlrt_cancellation* cancellation) {
 }
 
 mlrt_error* mlrt_run_stats_new(mlrt_run_stats** out) {
-  return CreateDefault(out);
+  return Create(out,
+                [] { return std::make_shared<mlrt::c_api::LatestStats>(); });
 }
 void mlrt_run_stats_free(mlrt_run_stats* stats) { delete Open(stats); }
 int64_t mlrt_run_stats_peak_memory(const mlrt_run_stats* stats) {
-  return Open(stats)->peak_memory;
+  return (*Open(stats))->Get().peak_memory;
 }
 int64_t mlrt_run_stats_iterations(const mlrt_run_stats* stats) {
-  return Open(stats)->iterations;
+  return (*Open(stats))->Get().iterations;
 }
 int64_t mlrt_run_stats_queue_nanos(const mlrt_run_stats* stats) {
-  return absl::ToInt64Nanoseconds(Open(stats)->queue_time);
+  return absl::ToInt64Nanoseconds((*Open(stats))->Get().queue_time);
 }
 
 const mlrt_values* mlrt_iteration_outputs(const mlrt_iteration* iteration) {
@@ -78,24 +136,24 @@ mlrt_error* mlrt_run_options_new(mlrt_run_options** out) {
 void mlrt_run_options_free(mlrt_run_options* options) { delete Open(options); }
 void mlrt_run_options_set_timeout_nanos(mlrt_run_options* options,
                                         int64_t nanos) {
-  Open(options)->timeout = absl::Nanoseconds(nanos);
+  Open(options)->run.timeout = absl::Nanoseconds(nanos);
 }
 void mlrt_run_options_set_cancellation(mlrt_run_options* options,
                                        const mlrt_cancellation* cancellation) {
-  Open(options)->cancellation = cancellation == nullptr
-                                    ? std::nullopt
-                                    : std::optional(*Open(cancellation));
+  Open(options)->run.cancellation = cancellation == nullptr
+                                        ? std::nullopt
+                                        : std::optional(*Open(cancellation));
 }
 void mlrt_run_options_set_max_memory(mlrt_run_options* options, int64_t bytes) {
-  Open(options)->max_memory = bytes;
+  Open(options)->run.max_memory = bytes;
 }
 void mlrt_run_options_set_parallel_iterations(mlrt_run_options* options,
                                               int64_t window) {
-  Open(options)->parallel_iterations = window;
+  Open(options)->run.parallel_iterations = window;
 }
 void mlrt_run_options_set_stats(mlrt_run_options* options,
                                 mlrt_run_stats* stats) {
-  Open(options)->stats = Open(stats);
+  Open(options)->stats = stats == nullptr ? nullptr : *Open(stats);
 }
 
 mlrt_error* mlrt_run_options_subscribe(mlrt_run_options* options,
@@ -117,7 +175,7 @@ mlrt_error* mlrt_run_options_subscribe(mlrt_run_options* options,
       // Without memory for the handle, stopping is better than skipping.
       handle == nullptr ? iteration.Stop() : on_iteration(user, handle);
     };
-    Open(options)->subscription = std::move(subscription);
+    Open(options)->run.subscription = std::move(subscription);
     return absl::OkStatus();
   });
 }
@@ -157,8 +215,9 @@ mlrt_error* mlrt_run(const mlrt_runtime* runtime, const mlrt_program* program,
   return Create(outputs, [&]() -> absl::StatusOr<mlrt::Values> {
     MLRT_REQUIRE(runtime);
     MLRT_REQUIRE(program);
-    return Open(runtime)->Run(*Open(program), OpenOrDefault(inputs),
-                              OpenOrDefault(options));
+    return RunWith(options, [&](const mlrt::RunOptions& opened) {
+      return Open(runtime)->Run(*Open(program), OpenOrDefault(inputs), opened);
+    });
   });
 }
 
@@ -170,8 +229,11 @@ mlrt_error* mlrt_start(const mlrt_runtime* runtime, const mlrt_program* program,
     MLRT_REQUIRE(runtime);
     MLRT_REQUIRE(program);
     MLRT_REQUIRE(done);
-    Open(runtime)->Start(*Open(program), OpenOrDefault(inputs),
-                         OpenOrDefault(options), Callback(done, user));
+    StartWith(options, done, user,
+              [&](const mlrt::RunOptions& opened, mlrt::RunCallback callback) {
+                Open(runtime)->Start(*Open(program), OpenOrDefault(inputs),
+                                     opened, std::move(callback));
+              });
     return absl::OkStatus();
   });
 }
@@ -192,7 +254,9 @@ mlrt_error* mlrt_session_run(mlrt_session* session, const mlrt_values* inputs,
                              mlrt_values** outputs) {
   return Create(outputs, [&]() -> absl::StatusOr<mlrt::Values> {
     MLRT_REQUIRE(session);
-    return Open(session)->Run(OpenOrDefault(inputs), OpenOrDefault(options));
+    return RunWith(options, [&](const mlrt::RunOptions& opened) {
+      return Open(session)->Run(OpenOrDefault(inputs), opened);
+    });
   });
 }
 
@@ -202,8 +266,11 @@ mlrt_error* mlrt_session_start(mlrt_session* session, const mlrt_values* inputs,
   return Guard([&]() -> absl::Status {
     MLRT_REQUIRE(session);
     MLRT_REQUIRE(done);
-    Open(session)->Start(OpenOrDefault(inputs), OpenOrDefault(options),
-                         Callback(done, user));
+    StartWith(options, done, user,
+              [&](const mlrt::RunOptions& opened, mlrt::RunCallback callback) {
+                Open(session)->Start(OpenOrDefault(inputs), opened,
+                                     std::move(callback));
+              });
     return absl::OkStatus();
   });
 }

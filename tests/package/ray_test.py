@@ -51,14 +51,27 @@ class RayTest(unittest.TestCase):
             yield from [{"n": 3}, {"n": 4}]
             raise OSError("the source broke")
 
+        class NoArray:
+            def __array__(self, *args, **kwargs):
+                raise KeyError("no array")
+
+        class NoUnpickling:
+            def __reduce__(self):
+                return int, ("no number",)
+
         model = mlrt.load("examples/count.mlasm")
         for items, error in [
             (inputs(), OSError),
+            ([{"n": 3}, {"n": 4}, {"n": NoArray()}], KeyError),
+            ([{"n": 3}, {"n": 4}, {"n": NoUnpickling()}], ray.exceptions.RayError),
             ([{"n": 3}, {"n": 4}, {"m": 1}, {"n": 5}], mlrt.InvalidArgumentError),
         ]:
             results = mlrt.ray.map(model, items, actors=1, max_in_flight=4)
             self.assertEqual([next(results), next(results)], [{"sum": 3}, {"sum": 6}])
-            self.assertRaises(error, next, results)
+            with self.assertRaises(error) as caught:
+                next(results)
+            if error is not OSError:  # That one is the source's own.
+                self.assertIn("item 2", caught.exception.__notes__[-1])
 
     def test_losing_an_actor_and_then_a_node(self):
         model = mlrt.load("examples/rnn.onnx")
@@ -101,6 +114,20 @@ class RayTest(unittest.TestCase):
         model = mlrt.load("examples/count.mlasm")
         results = mlrt.ray.map(model, ({"n": n} for n in range(20)), actors=3)
         self.assertEqual(list(results), [{"sum": sum(range(n))} for n in range(20)])
+
+    def test_when_idle_actors_die_no_input_fails(self):
+        count = mlrt.ray.MAX_ATTEMPTS
+        self.cluster.add_node(num_cpus=count, node_ip_address="127.0.0.1")
+        model = mlrt.load("examples/count.mlasm")
+        inputs = itertools.repeat({"n": 4})
+        results = mlrt.ray.map(model, inputs, actors=count, max_in_flight=1)
+        self.addCleanup(results.close)
+        while len(actor_processes()) != count:
+            next(results)
+        list(itertools.islice(results, 200))  # Until the last has reported, too.
+        for victim in actor_processes():
+            victim.kill()
+        self.assertEqual(next(results), {"sum": 6})
 
 
 if __name__ == "__main__":

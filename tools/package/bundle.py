@@ -113,12 +113,12 @@ class Bundle:
             is_compiled_in = name in HEADER_PACKAGES | header_packages
             if not is_compiled_in and files.isdisjoint(package["files"]):
                 continue
-            texts = Path(package["extracted_package_dir"], "info/licenses")
+            texts = PREFIX / "share/conda-licenses" / record.stem
             if name == "libstdcxx":
                 texts = PREFIX / "share/licenses/libstdc++"
             if not texts.is_dir():
                 sys.exit(
-                    f"mlrt: the licence of {name} has left conda's package cache. "
+                    f"mlrt: the licence of {name} is missing. "
                     f"Remove {PREFIX}, so that it is installed again."
                 )
             shutil.copytree(texts, folder / name)

@@ -51,7 +51,9 @@ def install(root: Path) -> None:
 
     for name, other in [("mlrt", "mlrt_compiler"), ("mlrt_compiler", "mlrt")]:
         (lib / f"lib{name}.so").symlink_to(f"lib{name}.so.1")
-        write_template("mlrt.pc", lib / f"pkgconfig/{name}.pc", NAME=name, OTHER=other)
+        for template, suffix in [("mlrt.pc", ""), ("mlrt_c.pc", "_c")]:
+            target = lib / f"pkgconfig/{name}{suffix}.pc"
+            write_template(template, target, NAME=name, OTHER=other)
     for name in ["mlrt-config.cmake", "mlrt-config-version.cmake"]:
         write_template(name, lib / "cmake/mlrt" / name)
 

@@ -16,6 +16,8 @@ from ._model import Model, RunOptions, Session, from_bytes, load
 from ._ports import Port
 from ._stream import Stream
 
+__version__ = "0.1.0"  # As in pyproject.toml.
+
 __all__ = [
     "DeadlineExceededError",
     "Error",

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterable, Mapping
 from typing import Any, Unpack
 
 import ray
-from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError
 
 from ._errors import Error
 from ._model import Model, RunOptions, check_count
@@ -34,7 +34,7 @@ class _Worker:
     ) -> dict[str, Any] | Exception:
         try:
             return self._model.run(inputs, **options)
-        except (Error, TypeError) as error:
+        except Exception as error:  # noqa: BLE001 (raised in its turn)
             return error  # As a value, it keeps its type and its message.
 
 
@@ -54,7 +54,7 @@ class _Pool:
         self._state = ray.put(model.__getstate__() | {"threads": threads})
         self._options = options
         self._idle: list[Any] = []
-        # Each call's actor, and its input's index, or None while the actor starts.
+        # Each call's actor, and its input's index, or None for a probe.
         self._calls: dict[Any, tuple[Any, int | None]] = {}
         self._inputs: dict[int, Any] = {}
         self._queue: list[int] = []  # A heap, so that a retry goes first.
@@ -65,7 +65,10 @@ class _Pool:
             self._start_actor()
 
     def _start_actor(self) -> None:
-        actor = self._class.remote(self._state)
+        self._probe(self._class.remote(self._state))
+
+    def _probe(self, actor: Any) -> None:
+        """The actor gets no input until it has answered."""
         self._calls[actor.ready.remote()] = actor, None
 
     def add(self, index: int, inputs: Mapping[str, Any]) -> None:
@@ -78,14 +81,17 @@ class _Pool:
         if block:
             ray.wait(list(self._calls))
         ended, _ = ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)
-        for call in ended:
-            self._collect(call)
+        survived = [self._collect(call) for call in ended]
+        # Idle actors may have died with a lost one, and must not use up attempts.
+        while self._idle and not all(survived):
+            self._probe(self._idle.pop())
         while self._idle and self._queue:
             actor, index = self._idle.pop(0), heapq.heappop(self._queue)
             call = actor.run.remote(self._inputs[index], self._options)
             self._calls[call] = actor, index
 
-    def _collect(self, call: Any) -> None:
+    def _collect(self, call: Any) -> bool:
+        """Returns whether the call's actor survived."""
         actor, index = self._calls.pop(call)
         try:
             result = ray.get(call)
@@ -93,12 +99,15 @@ class _Pool:
             ray.kill(actor)
             self._note_loss(index, lost)
             self._start_actor()
-            return
+            return False
+        except RayError as error:  # Such as an input that cannot be unpickled.
+            result = error
         self._idle.append(actor)
         if index is None:
             self._starts_left = self._max_failed_starts
         else:
             self._finish(index, result)
+        return True
 
     def _note_loss(self, index: int | None, lost: Exception) -> None:
         if index is None:

@@ -248,6 +248,30 @@ TEST_F(CApiTest, EachLimitStopsARun) {
   FAILS(Run(WithN(kEndless)), MLRT_DEADLINE_EXCEEDED, "");
 }
 
+TEST_F(CApiTest, RunsMayShareStatsAndOutliveThem) {
+  Load("count");
+  OWNED(mlrt_run_stats) stats;
+  OK(mlrt_run_stats_new(stats.out()));
+  mlrt_run_options_set_stats(options_, stats);
+  Done runs[8];
+  for (Done& run : runs)
+    OK(mlrt_start(runtime_, program_, WithN(1000), options_, Done::Set, &run));
+  for (Done& run : runs) {
+    OK(run.error.get());
+    EXPECT_EQ(mlrt_run_stats_iterations(stats), 1000);
+  }
+
+  // The new one is likely to get the memory of the one that is freed.
+  OK(mlrt_run_stats_new(stats.out()));
+  OK(Run(WithN(5)));
+  EXPECT_EQ(mlrt_run_stats_iterations(stats), 0);
+
+  mlrt_run_options_set_stats(options_, stats);
+  mlrt_run_options_set_stats(options_, nullptr);
+  OK(Run(WithN(5)));
+  EXPECT_EQ(mlrt_run_stats_iterations(stats), 0);
+}
+
 TEST_F(CApiTest, TakesATuningFile) {
   const std::string path = testing::TempDir() + "tuning.json";
   std::ofstream(path)

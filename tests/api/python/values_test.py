@@ -42,6 +42,11 @@ class ValuesTest(unittest.TestCase):
                 x = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
                 assert_array_equal(model.run({"x": x})["y"], x, strict=True)
 
+    def test_any_byte_but_zero_is_true(self):
+        for given, expected in [([0, 1, 2, 255], [0, 1, 1, 1]), (7, 1)]:
+            y = through("bool[*]", np.array(given, np.uint8).view(bool))
+            self.assertEqual(y.view(np.uint8).tolist(), expected)
+
     def test_every_layout(self):
         x = np.arange(12, dtype=np.float32).reshape(3, 4)
         unaligned = np.frombuffer(b"." + x.tobytes(), np.float32, offset=1)

@@ -5,6 +5,10 @@
 
 #include "mlrt/mlrt.h"
 
+#ifdef WITH_TBB
+#include "mlrt/tbb_arena.h"
+#endif
+
 #ifdef WITH_COMPILER
 #include "mlrt/compiler.h"
 constexpr auto kLoad = [](const char* path) { return mlrt::LoadModel(path); };
@@ -20,8 +24,14 @@ int main(int, char** argv) {
     std::cerr << program.status() << "\n";
     return 1;
   }
+#ifdef WITH_TBB
+  tbb::task_arena arena(2);
+  const mlrt::Runtime runtime = mlrt::RuntimeOn(arena);
+#else
+  const mlrt::Runtime runtime({.threads = 2});
+#endif
   const mlrt::Values outputs =
-      mlrt::Runtime({.threads = 2})
+      runtime
           .Run(*program, {{"n", mlrt::Tensor::Scalar<int64_t>(6)}},
                {.timeout = absl::Minutes(1), .parallel_iterations = 2})
           .value();
