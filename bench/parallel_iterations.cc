@@ -54,12 +54,15 @@ void Measure(benchmark::State& state, bool is_pmap) {
 
   const auto trips = static_cast<double>(loop.trips());
   std::vector<double> times, ideals, of_ideal, over_serial, overlaps;
+  double serial = 0;
   for (int round = 0; round < kRounds; ++round) {
     const double work = seconds_of([&] { return loop.RunWorkAlone(); });
     seconds_of(on_mlrt);  // Wakes the workers.
     const double time = times.emplace_back(seconds_of(on_mlrt));
-    const double serial =
-        seconds_of([&] { return loop.RunOnMlrt(*scheduler, {.window = 1}); });
+    // Waits make a serial run long, and steady.
+    if (round == 0 || loop.wait_seconds() == 0)
+      serial =
+          seconds_of([&] { return loop.RunOnMlrt(*scheduler, {.window = 1}); });
     of_ideal.push_back(
         ideals.emplace_back(loop.IdealSeconds(work, threads, widest)) / time);
     over_serial.push_back(time / serial);

@@ -147,9 +147,12 @@ SyntheticLoop::SyntheticLoop(const LoopShape& shape)
       executable_(Executable::Load(
                       ParseModule(ProgramText(shape), "loop", Ops()).value())
                       .value()) {
-  // About 10 ms of work, and no more waits than a serial run gets through soon.
-  const int64_t trips = std::clamp<int64_t>(
-      10'000'000 / shape.nanos, 32, shape.wait_micros > 0 ? 256 : 50'000);
+  // About 10 ms of work. The ideal leaves out filling and draining the window,
+  // so a loop that waits must be long enough for those to matter little.
+  const int64_t trips =
+      shape.wait_micros > 0
+          ? 2048
+          : std::clamp<int64_t>(10'000'000 / shape.nanos, 32, 50'000);
   std::mt19937_64 random(1);
   std::vector<double> weights(trips);
   for (double& weight : weights) weight = random() % 8 == 0 ? shape.skew : 1;
