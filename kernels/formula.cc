@@ -53,9 +53,10 @@ bool ConsumeSettings(std::string_view& text, Formula::Step& step) {
   while (!absl::ConsumePrefix(&text, "]")) {
     if (step.num_settings == kMaxRank ||
         (step.num_settings > 0 && !absl::ConsumePrefix(&text, ",")) ||
-        !ConsumeNumber(text, step.settings[step.num_settings++])) {
+        !ConsumeNumber(text, step.settings[step.num_settings])) {
       return false;
     }
+    ++step.num_settings;
   }
   SkipSpaces(text);
   return true;

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/builtin_ops.h"
 #include "runtime/op/evaluate.h"
+#include "runtime/op/rule_context.h"
 #include "tests/kernels/product_testing.h"
 #include "tests/support/matchers.h"
 #include "tests/support/values.h"
@@ -179,6 +180,23 @@ TEST(FusedRowsTest, RefusesStepsThatDoNotFit) {
   EXPECT_THAT(ResultShape("fused", {{4}},
                           {{"steps", "reshape 0 [4]"}, {"outputs", Ints{1}}}),
               FailsWith("not an op that fuses"));
+}
+
+// A run polls by estimated cost, so a loop of cheap estimates could not be
+// stopped.
+TEST(FusedRowsTest, CountsTheCostOfOnlyMovingData) {
+  const OperandInfo operands[] = {
+      {Type::TensorOf(DType::kF32, {100'000, 1024})}};
+  for (const char* step : {"slice 0 [0,512]", "reshape 0 [2,512]"}) {
+    const Attributes attributes = {
+        {"steps", step}, {"outputs", Ints{1}}, {"by_row", int64_t{1}}};
+    Type results[1];
+    EXPECT_GT(
+        EstimateCost(RuleContext(*BuiltinOps().Find("fused_rows"), attributes,
+                                 operands, absl::MakeSpan(results))),
+        1e6)
+        << step;
+  }
 }
 
 }  // namespace

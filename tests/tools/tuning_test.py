@@ -102,6 +102,8 @@ class TuneTest(ToolTest):
         self.tune("--input n=1 --goal speed", 2, "'latency' or 'throughput'")
         self.tune("--input n=1 -o missing/t.json", 2, "cannot write missing/t.json")
         self.tune("--input n=1 --report m.mlasm", 2, "it is an input")
+        self.tune("--input n=1 -o .", 2, "it is a folder")
+        self.tune("--input n=1 -o same --report same", 2, "name the same file")
         self.tune("--input n=1 --max-memory 1KiB", 3, "memory")
         self.model(ENDLESS)
         self.tune("--budget 50ms", 3, "longer than the --budget")
