@@ -188,18 +188,15 @@ class Execution final : private Task {
   bool entry_is_finished_ = false;
 };
 
-void Continue(Scheduler& scheduler, std::unique_ptr<Execution> execution,
-              absl::AnyInvocable<void(Outcome)> done, bool is_first) {
-  Fiber* const fiber = execution->Next();
-  if (fiber == nullptr && !is_first) return done(std::move(execution->outcome));
-  auto then = [&scheduler, execution = std::move(execution),
-               done = std::move(done), has_ended = fiber == nullptr]() mutable {
-    has_ended
-        ? done(std::move(execution->outcome))
-        : Continue(scheduler, std::move(execution), std::move(done), false);
-  };
-  fiber == nullptr ? scheduler.Defer(std::move(then))
-                   : scheduler.Launch(*fiber, std::move(then));
+// Has other threads go on from `fiber` to the end.
+void Launch(Scheduler& scheduler, std::unique_ptr<Execution> execution,
+            Fiber& fiber, absl::AnyInvocable<void(Outcome)> done) {
+  scheduler.Launch(fiber, [&scheduler, execution = std::move(execution),
+                           done = std::move(done)]() mutable {
+    Fiber* const next = execution->Next();
+    if (next == nullptr) return done(std::move(execution->outcome));
+    Launch(scheduler, std::move(execution), *next, std::move(done));
+  });
 }
 
 }  // namespace
@@ -214,9 +211,13 @@ Outcome Execute(const Executable& executable, Scheduler& scheduler,
 void Start(const Executable& executable, Scheduler& scheduler,
            absl::Span<const Value> inputs, const ExecuteOptions& options,
            absl::AnyInvocable<void(Outcome)> done) {
-  Continue(scheduler,
-           std::make_unique<Execution>(executable, scheduler, inputs, options),
-           std::move(done), /*is_first=*/true);
+  auto execution =
+      std::make_unique<Execution>(executable, scheduler, inputs, options);
+  if (Fiber* const first = execution->Next())
+    return Launch(scheduler, std::move(execution), *first, std::move(done));
+  scheduler.Defer(
+      [outcome = std::move(execution->outcome),
+       done = std::move(done)]() mutable { done(std::move(outcome)); });
 }
 
 }  // namespace mlrt::internal
