@@ -1,7 +1,7 @@
 workspace(name = "mlrt")
 
 load("//:workspace.bzl", "mlrt_workspace")
-load("//tools/build:prefix.bzl", "interpreter_repository")
+load("//tools/build:prefix.bzl", "interpreter_repository", "prefix_repository")
 
 mlrt_workspace()
 
@@ -9,3 +9,12 @@ interpreter_repository(
     name = "clients",
     lock = "//tests/serve:clients.lock",
 )
+
+[prefix_repository(
+    name = sanitizer,
+    build_file = "//tools/build:deps.BUILD",
+    sanitizer = sanitizer,
+) for sanitizer in [
+    "asan",
+    "tsan",
+]]

@@ -90,7 +90,6 @@ cc_toolchain_config(
         "ar",
         "cpp",
         "dwp",
-        "gcc",
         "gcov",
         "ld",
         "llvm-cov",
@@ -98,7 +97,7 @@ cc_toolchain_config(
         "objcopy",
         "objdump",
         "strip",
-    ]},
+    ]} | {"gcc": "%COMPILER%"},
     toolchain_identifier = "conda-gcc",
     unfiltered_compile_flags = ["-fno-canonical-system-headers"],
 )

@@ -1,7 +1,7 @@
 """Exposes the conda-forge prefix as repositories."""
 
-def _output_of(ctx, script, argument):
-    result = ctx.execute([ctx.path(script), argument], timeout = 3600)
+def _output_of(ctx, script, *arguments):
+    result = ctx.execute([ctx.path(script)] + list(arguments), timeout = 3600)
     if result.return_code != 0:
         fail(result.stderr)
     return result.stdout.strip()
@@ -23,9 +23,16 @@ def _prefix_repository_impl(ctx):
         for file in prefix.get_child("lib").readdir()
         if file.basename.startswith("libabsl_") and file.basename.endswith(".so")
     ])
+    if ctx.attr.sanitizer:
+        folder = _output_of(ctx, Label("//tools/build/sanitizers:prepare"), prefix, ctx.attr.sanitizer)
+        compiler, precompiled = folder + "/cc", folder + "/precompiled.h"
+    else:
+        compiler = "%s/bin/x86_64-conda-linux-gnu-gcc" % prefix
+        precompiled = _from_script(ctx, "MLRT_PRECOMPILED", Label(":precompile"), prefix)
     ctx.template("BUILD.bazel", ctx.attr.build_file, {
         "%ABSL%": " ".join(absl),
-        "%PRECOMPILED%": _from_script(ctx, "MLRT_PRECOMPILED", Label(":precompile"), prefix),
+        "%COMPILER%": compiler,
+        "%PRECOMPILED%": precompiled,
         "%PREFIX%": str(prefix),
     })
     for tool in ["flatc", "protoc"]:
@@ -33,7 +40,10 @@ def _prefix_repository_impl(ctx):
 
 prefix_repository = repository_rule(
     _prefix_repository_impl,
-    attrs = {"build_file": attr.label()},
+    attrs = {
+        "build_file": attr.label(),
+        "sanitizer": attr.string(doc = "With `asan` or `tsan`, the C++ toolchain builds for that."),
+    },
     environ = ["MLRT_PRECOMPILED", "MLRT_PREFIX"],
     local = True,
 )

@@ -17,6 +17,21 @@ def mlrt_test(name, srcs, deps, size = "small", **kwargs):
         **kwargs
     )
 
+def mlrt_fuzzer(name, deps, **kwargs):
+    """The libFuzzer binary NAME_fuzzer. Without --config=asan it is left out."""
+    native.cc_binary(
+        name = name + "_fuzzer",
+        testonly = True,
+        srcs = [name + "_fuzzer.cc"],
+        linkopts = ["-fsanitize=fuzzer"],
+        target_compatible_with = select({
+            "//tools/build/sanitizers:has_fuzzer": [],
+            "//conditions:default": ["@platforms//:incompatible"],
+        }),
+        deps = deps,
+        **kwargs
+    )
+
 def flatbuffer_library(name, src, **kwargs):
     """The C++ header NAME_generated.h for the schema NAME.fbs."""
     header = src.removesuffix(".fbs") + "_generated.h"

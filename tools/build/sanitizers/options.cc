@@ -1,0 +1,26 @@
+// The sanitizers' settings, built in so that a binary behaves the same outside
+// Bazel.
+
+#ifndef MLRT_SYMBOLIZER  // The compiler's wrapper defines it.
+#define MLRT_SYMBOLIZER "llvm-symbolizer"
+#endif
+
+// The runtime turns a refused allocation into an error.
+#define MLRT_COMMON_OPTIONS \
+  "allocator_may_return_null=1:external_symbolizer_path=" MLRT_SYMBOLIZER
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+
+// A fake stack for each of thousands of fibers would take gigabytes.
+const char* __asan_default_options() {
+  return MLRT_COMMON_OPTIONS ":detect_leaks=1:max_uar_stack_size_log=16";
+}
+
+const char* __ubsan_default_options() {
+  return MLRT_COMMON_OPTIONS ":print_stacktrace=1";
+}
+
+const char* __tsan_default_options() { return MLRT_COMMON_OPTIONS; }
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
