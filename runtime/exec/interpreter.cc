@@ -134,7 +134,7 @@ void Interpreter::WaitOutside(Event& event) {
   running_since_ = kNever;
 }
 
-// At Pace::kOneAtATime, only WakeEarliest() in execute.cc ends a wait.
+// At Pace::kOneAtATime, only InterruptEarliest() in execute.cc ends a wait.
 void Interpreter::Wait(Event& event) {
   const bool is_woken_by_event = run.pace != Pace::kOneAtATime;
   if (is_woken_by_event && event.is_set()) return;

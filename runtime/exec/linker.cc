@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -12,28 +11,23 @@
 #include "absl/container/flat_hash_set.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
-#include "runtime/exec/code_writer.h"
 #include "runtime/exec/collected_flows.h"
-#include "runtime/exec/frame.h"
+#include "runtime/exec/function_writer.h"
 #include "runtime/exec/linkage.h"
 #include "runtime/exec/liveness.h"
 #include "runtime/exec/loop_scalars.h"
 #include "runtime/exec/packings.h"
 #include "runtime/exec/scalar_codes.h"
-#include "runtime/exec/site.h"
 #include "runtime/exec/steps.h"
 
 namespace mlrt::internal {
 namespace {
 
-class FunctionLinker : private CodeWriter {
+// Decides what each instruction of one function becomes.
+class FunctionLinker : private FunctionWriter {
  public:
   FunctionLinker(Linkage& linkage, LinkedFunction& linked)
-      : CodeWriter(linked.code),
-        linkage_(linkage),
-        function_(*linked.source),
-        linked_(linked),
-        slots_(function_.values.size(), kNoSlot) {}
+      : FunctionWriter(linkage, linked) {}
 
   absl::Status Link(Role role) {
     const Region& body = function_.body;
@@ -59,127 +53,8 @@ class FunctionLinker : private CodeWriter {
   }
 
  private:
-  // The instruction that is being linked.
-  struct Place {
-    const Instruction& instruction;
-    const Liveness& liveness;
-    int index;
-
-    bool IsLastUseOf(ValueId id) const { return liveness.LastUse(id) == index; }
-  };
-
   static int End(const Region& region) {
     return static_cast<int>(region.instructions.size());
-  }
-
-  Slot NewSlot(const Type& type) {
-    is_small_.push_back(IsSmallTensor(type));
-    linked_.initial_registers.push_back(
-        type.is_scalar() ? Value::Zero(type.dtype) : Value());
-    return linked_.initial_registers.size() - 1;
-  }
-  Slot SlotOf(ValueId id) {
-    if (slots_[id] == kNoSlot) slots_[id] = NewSlot(function_.type(id));
-    return slots_[id];
-  }
-  bool HoldsScalar(Slot slot) const {
-    return linked_.initial_registers[slot].is_scalar();
-  }
-
-  void EmitDrop(ValueId id) {
-    if (!HoldsScalar(SlotOf(id)))
-      Emit({.operation = Operation::kDrop, .a = SlotOf(id)});
-  }
-  void EmitCopy(Slot to, Slot from, bool is_last_use) {
-    if (to == from) return;
-    if (HoldsScalar(to)) return EmitScalarCopy(to, from);
-    const Operation operation = !is_last_use || HoldsScalar(from)
-                                    ? Operation::kCopy
-                                : is_small_[to] ? Operation::kSwap
-                                                : Operation::kMove;
-    Emit({.operation = operation, .dst = to, .a = from});
-  }
-
-  void DescribeUses(const std::vector<ValueId>& ids, const Liveness& liveness,
-                    int index, Detail& detail) {
-    absl::flat_hash_map<ValueId, int> mentions;
-    detail.operands.resize(ids.size());
-    detail.is_last_use.resize(ids.size());
-    for (int i = std::ssize(ids) - 1; i >= 0; --i) {
-      detail.operands[i] = SlotOf(ids[i]);
-      detail.is_last_use[i] =
-          liveness.LastUse(ids[i]) == index && ++mentions[ids[i]] == 1;
-    }
-    for (size_t i = 0; i < std::min<size_t>(ids.size(), 32); ++i) {
-      if (detail.is_last_use[i] && mentions[ids[i]] == 1)
-        detail.movable |= 1U << i;
-    }
-  }
-
-  Detail& AddDetail(const Place& place) {
-    Detail& detail = linked_.details.emplace_back();
-    detail.instruction = &place.instruction;
-    detail.serial_loop = serial_loop_;
-    DescribeUses(place.instruction.operands, place.liveness, place.index,
-                 detail);
-    for (ValueId id : place.instruction.results)
-      detail.results.push_back(SlotOf(id));
-    return detail;
-  }
-  uint32_t LastDetail() const { return linked_.details.size() - 1; }
-  Detail& EmitStep(const Place& place, Detail::Step step) {
-    Detail& detail = AddDetail(place);
-    detail.step = step;
-    Emit({.operation = Operation::kStep, .detail = LastDetail()});
-    return detail;
-  }
-
-  // A step that stands for no instruction of its own, and takes no operand.
-  void EmitExtraStep(const Instruction& at, Detail::Step step) {
-    linked_.details.push_back(
-        {.instruction = &at, .serial_loop = serial_loop_, .step = step});
-    Emit({.operation = Operation::kStep, .detail = LastDetail()});
-  }
-
-  int AddProbe(const Instruction& probed, int operand = 0) {
-    if (!linkage_.executable.link_options.has_probes) return kNoProbe;
-    std::vector<Probe>& probes = linkage_.executable.probes;
-    probes.push_back({&function_, &probed, operand,
-                      probed.opcode != Opcode::kOp &&
-                          std::ranges::count(function_.body.arguments,
-                                             probed.operands[operand]) != 0});
-    return static_cast<int>(probes.size()) - 1;
-  }
-  void EmitProbe(int probe, Detail::Step step, Slot operand = 0) {
-    if (probe == kNoProbe) return;
-    EmitExtraStep(*linkage_.executable.probes[probe].instruction, step);
-    linked_.details.back().index = probe;
-    linked_.details.back().operands = {operand};
-  }
-
-  void EmitTaps(const Place& place) {
-    const Taps* taps = linkage_.executable.link_options.taps;
-    if (taps == nullptr || !taps->outputs.contains(&place.instruction)) return;
-    for (int output : taps->outputs.at(&place.instruction))
-      EmitStep(place, TapStep).index = output;
-  }
-  void EmitDelivery(const Region& body) {
-    const Taps* taps = linkage_.executable.link_options.taps;
-    if (taps == nullptr || !taps->bodies.contains(&body)) return;
-    EmitExtraStep(*taps->bodies.at(&body), DeliverStep);
-    linked_.has_effects = true;
-  }
-
-  // The slot of a condition, an index or a count, as a scalar.
-  Slot Selector(const Place& place, ValueId id) {
-    if (function_.type(id).is_scalar()) return SlotOf(id);
-    const Slot scalar = NewSlot(Type::Scalar(function_.type(id).dtype));
-    AddDetail(place);
-    Emit({.operation = Operation::kToScalar,
-          .dst = scalar,
-          .a = SlotOf(id),
-          .detail = LastDetail()});
-    return scalar;
   }
 
   void PlanCollection(int num_flows) {
@@ -305,7 +180,7 @@ class FunctionLinker : private CodeWriter {
         code.operation = Operation::kPush;
         Emit(code);
       } else {
-        ops_.push_back(Emit(code));
+        EmitWithSite(code);
       }
     }
     EmitProbe(probe, AfterOpStep);
@@ -436,8 +311,7 @@ class FunctionLinker : private CodeWriter {
     const Liveness liveness(function_, body, body.arguments);
     const int top = Here();
     const LoopScalars scalars = LoopScalars::Plan(function_, body, liveness);
-    for (const auto& [next, carried] : scalars.in_place)
-      slots_[next] = SlotOf(carried);
+    for (const auto& [next, carried] : scalars.in_place) Alias(next, carried);
     left_out_.insert(scalars.left_out.begin(), scalars.left_out.end());
     const std::optional<ScalarCode>& test = scalars.back_edge;
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
@@ -466,7 +340,7 @@ class FunctionLinker : private CodeWriter {
       const ValueId carried = body.arguments[i + 1];
       if (function_.type(result).is_scalar() ==
           function_.type(carried).is_scalar()) {
-        slots_[result] = SlotOf(carried);
+        Alias(result, carried);
       } else {
         EmitCopy(SlotOf(result), SlotOf(carried), true);
       }
@@ -503,31 +377,8 @@ class FunctionLinker : private CodeWriter {
     }
   }
 
-  absl::Status LayOutFrame() {
-    size_t bytes = Frame::BytesBeforeSites(linked_.initial_registers.size());
-    for (int index : ops_) {
-      Code& code = linked_.code[index];
-      code.c = static_cast<int32_t>(bytes);
-      linked_.site_offsets.push_back(bytes);
-      bytes += Site::BytesFor(linked_.details[code.detail]);
-      if (bytes > std::numeric_limits<int32_t>::max()) {
-        return Invalid("@", function_.name,
-                       " needs a frame of more than 2 GiB");
-      }
-    }
-    linked_.frame_bytes = bytes;
-    return absl::OkStatus();
-  }
-
-  Linkage& linkage_;
-  const Function& function_;
-  LinkedFunction& linked_;
-  std::vector<Slot> slots_;     // By ValueId.
-  std::vector<int> ops_;        // The codes that need a Site.
-  std::vector<bool> is_small_;  // By slot.
-  int serial_loop_ = -1;
-  absl::flat_hash_set<const Instruction*>
-      left_out_;  // Another code does their work.
+  // Another code does their work.
+  absl::flat_hash_set<const Instruction*> left_out_;
   absl::flat_hash_map<const Instruction*, int> collected_flow_of_;
 };
 

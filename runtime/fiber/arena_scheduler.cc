@@ -52,6 +52,7 @@ class ArenaScheduler final
  public:
   ArenaScheduler(int threads, Enqueue enqueue)
       : seats_(threads),
+        boxes_(threads),
         enqueue_(std::move(enqueue)),
         arena_(threads, /*reserved_slots=*/1),
         spare_threads_(threads) {
@@ -179,40 +180,15 @@ class ArenaScheduler final
 
   bool TryRunInShares(Job& job, int64_t count, int32_t nanos,
                       absl::FunctionRef<void(int64_t)> tile) override {
-    constexpr int64_t kShortestShareNanos = 1000;
-    constexpr int64_t kMostHelpers = 7;
-    const int64_t wanted = std::min<int64_t>(
-        {count - 1, nanos / (2 * kShortestShareNanos), kMostHelpers,
-         spare_threads_.load(std::memory_order_relaxed)});
-    const TileBox::Ticket ticket;
-    TileBox* boxes[kMostHelpers];
-    int64_t helpers = 0;
-    for (auto seat = seats_.begin(); seat != seats_.end() && helpers < wanted;
-         ++seat) {
-      if (seat->box.TryReserve(job, ticket)) boxes[helpers++] = &seat->box;
-    }
-    if (helpers == 0) return false;
-    const int32_t head_start = head_start_.load(std::memory_order_relaxed);
-    const int64_t shares = (helpers + 1) * nanos;
-    const int64_t each = std::max<int64_t>(
-        1, (count * (nanos - head_start) + shares / 2) / shares);
-    for (int64_t i = 0; i < helpers; ++i, count -= std::min(each, count)) {
-      boxes[i]->Post(ticket, tile, std::max<int64_t>(count - each, 0), count);
-    }
-    for (int64_t i = 0; i < count; ++i) tile(i);
-    bool were_late = false;
-    for (int64_t i = 0; i < helpers; ++i)
-      were_late |= boxes[i]->Collect(ticket);
-    head_start_.store(std::clamp(head_start + (were_late ? 16 : -16), 0, 2000),
-                      std::memory_order_relaxed);
-    return true;
+    return boxes_.TryRunInShares(
+        job, count, nanos, tile,
+        spare_threads_.load(std::memory_order_relaxed));
   }
 
  private:
-  struct Seat {
+  struct alignas(2 * kAlignment) Seat {
     std::atomic<void*> mailbox = nullptr;  // Null, kLookAgain or a Tiles.
     Job* caller_of = nullptr;              // Null for a worker.
-    TileBox box;                           // Open while the thread spins.
   };
   using JobQueue = boost::intrusive::list<
       Job, boost::intrusive::member_hook<
@@ -453,7 +429,7 @@ class ArenaScheduler final
     std::atomic<void*>& mailbox = seats_[seat].mailbox;
     spinners_.push_back(seat);
     Unlock();
-    TileBox& box = seats_[seat].box;
+    TileBox& box = boxes_[seat];
     box.Open(seats_[seat].caller_of);
     int64_t start = Now();
     for (int64_t now = start; now < std::min(give_up_at, start + kSpinNanos);
@@ -497,6 +473,7 @@ class ArenaScheduler final
   }
 
   std::vector<Seat> seats_;
+  TileBoxes boxes_;  // By seat. One is open while its thread spins.
   const Enqueue enqueue_;
   tbb::task_arena arena_;  // It starts no thread before its first task.
 
@@ -516,10 +493,6 @@ class ArenaScheduler final
 
   alignas(kAlignment) std::atomic<int> published_ready_ = 0;
   std::atomic<int> spare_threads_;
-  // The nanoseconds by which a kernel's own share exceeds a helper's. It
-  // follows the distance between the cores, so that helpers are late half of
-  // the time.
-  alignas(kAlignment) std::atomic<int32_t> head_start_ = 500;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstddef>
 
 #include "boost/fiber/context.hpp"
@@ -39,6 +40,8 @@ extern "C" {
 namespace mlrt::internal {
 namespace {
 
+std::atomic<int> num_stacks = 0;
+
 bool HasAsan() { return __sanitizer_start_switch_fiber != nullptr; }
 bool HasTsan() { return __tsan_switch_to_fiber != nullptr; }
 
@@ -62,13 +65,20 @@ Context::~Context() {
   if (tsan_fiber_ != nullptr) __tsan_destroy_fiber(tsan_fiber_);
   if (HasAsan()) __asan_unpoison_memory_region(stack_, kStackBytes);
   munmap(stack_, kStackBytes);  // Boost's own record lives there too.
+  --num_stacks;
 }
 
 bool Context::Open(void (*entry)(void*), void* argument) {
-  void* stack =
-      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-  if (stack == MAP_FAILED) return false;
+  void* stack = MAP_FAILED;
+  if (++num_stacks <= kMaxStacksInProcess) {
+    stack =
+        mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  }
+  if (stack == MAP_FAILED) {
+    --num_stacks;
+    return false;
+  }
   stack_ = stack;
   if (mprotect(stack, getpagesize(), PROT_NONE) != 0) return false;
   if (HasTsan()) tsan_fiber_ = __tsan_create_fiber(0);

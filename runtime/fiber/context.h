@@ -14,6 +14,9 @@ namespace mlrt::internal {
 class Context {
  public:
   static constexpr size_t kStackBytes = size_t{512} << 10;
+  // Each stack is two mappings, and Linux allows a process 65,530 by default.
+  // Past that, the host's own allocations would fail too.
+  static constexpr int kMaxStacksInProcess = 24576;
 
   Context() = default;
   Context(const Context&) = delete;
@@ -22,7 +25,7 @@ class Context {
   ~Context();
 
   // The first Enter() will call `entry(argument)`, which may not return.
-  // Returns false if the system has no room for the stack.
+  // Returns false if the process has no room for the stack.
   bool Open(void (*entry)(void*), void* argument);
 
   // From a thread's own stack: runs the context until it calls Leave().

@@ -93,8 +93,8 @@ FiberPool::~FiberPool() {
 Fiber* FiberPool::Acquire() {
   {
     absl::MutexLock lock(mutex_);
-    if (num_live_ == kMaxLiveFibers) return nullptr;
-    ++num_live_;
+    if (num_live() == kMaxLiveFibers) return nullptr;
+    AddLive(1);
     if (!idle_.empty()) {
       Fiber* const fiber = idle_.back();
       idle_.pop_back();
@@ -104,7 +104,7 @@ Fiber* FiberPool::Acquire() {
   Fiber* const fiber = Fiber::New();
   if (fiber == nullptr) {
     absl::MutexLock lock(mutex_);
-    --num_live_;
+    AddLive(-1);
   }
   return fiber;
 }
@@ -112,15 +112,10 @@ Fiber* FiberPool::Acquire() {
 void FiberPool::Release(Fiber* fiber) {
   {
     absl::MutexLock lock(mutex_);
-    --num_live_;
+    AddLive(-1);
     if (idle_.size() < kMaxIdleFibers) return idle_.push_back(fiber);
   }
   delete fiber;
-}
-
-int FiberPool::num_live() const {
-  absl::MutexLock lock(mutex_);
-  return num_live_;
 }
 
 }  // namespace mlrt::internal

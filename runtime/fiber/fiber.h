@@ -1,6 +1,7 @@
 #ifndef MLRT_RUNTIME_FIBER_FIBER_H_
 #define MLRT_RUNTIME_FIBER_FIBER_H_
 
+#include <atomic>
 #include <cstddef>
 #include <vector>
 
@@ -94,7 +95,6 @@ class Fiber : private Waiter {
 // Thread-safe.
 class FiberPool {
  public:
-  // Each stack is two mappings, and Linux allows a process 65,530 by default.
   static constexpr int kMaxLiveFibers = 16384;
 
   FiberPool() = default;
@@ -104,14 +104,18 @@ class FiberPool {
 
   Fiber* Acquire();  // Null if there is no room for another.
   void Release(Fiber* fiber);
-  int num_live() const;
+  int num_live() const { return num_live_.load(std::memory_order_relaxed); }
 
  private:
   static constexpr size_t kMaxIdleFibers = 256;
 
-  mutable absl::Mutex mutex_;
+  void AddLive(int count) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    num_live_.store(num_live() + count, std::memory_order_relaxed);
+  }
+
+  absl::Mutex mutex_;
   std::vector<Fiber*> idle_ ABSL_GUARDED_BY(mutex_);
-  int num_live_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<int> num_live_ = 0;  // Changed only under the lock.
 };
 
 }  // namespace mlrt::internal

@@ -15,9 +15,10 @@ absl::StatusOr<Fiber*> Job::NewFiber(Task& task) {
   Fiber* const fiber = scheduler_.fibers().Acquire();
   if (fiber == nullptr) {
     budget_->Release(Fiber::kChargedStackBytes);
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "out of memory for another fiber; a runtime holds at most ",
-        FiberPool::kMaxLiveFibers));
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no room for another fiber: a runtime holds at most ",
+                     FiberPool::kMaxLiveFibers, ", and a process ",
+                     Context::kMaxStacksInProcess));
   }
   fiber->job_ = this;
   fiber->task_ = &task;

@@ -38,9 +38,9 @@ using FiberList = boost::intrusive::list<
 
 // The fibers and timers of one run. Thread-safe.
 //
-// The timers are fired by whichever of the job's fibers
-// next looks at the clock, or by its caller, who sleeps no longer than that.
-// For a job without a caller, the scheduler does that.
+// The timers are fired by whichever of the job's fibers next looks at the
+// clock, or by its caller, who sleeps no longer than that. For a job without a
+// caller, the scheduler does that.
 class Job {
  public:
   Job(Scheduler& scheduler, MemoryBudget* budget)

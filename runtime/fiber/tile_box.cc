@@ -1,5 +1,6 @@
 #include "runtime/fiber/tile_box.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <thread>
@@ -78,6 +79,38 @@ bool TileBox::Collect(const Ticket& ticket) {
       return spins > 0;
     }
   }
+}
+
+bool TileBoxes::TryRunInShares(const Job& job, int64_t count, int32_t nanos,
+                               absl::FunctionRef<void(int64_t)> tile,
+                               int idle_threads) {
+  constexpr int64_t kShortestShareNanos = 1000;
+  constexpr int64_t kMostHelpers = 7;
+  const int64_t wanted =
+      std::min<int64_t>({count - 1, nanos / (2 * kShortestShareNanos),
+                         kMostHelpers, idle_threads});
+  const TileBox::Ticket ticket;
+  TileBox* reserved[kMostHelpers];
+  int64_t helpers = 0;
+  for (auto box = boxes_.begin(); box != boxes_.end() && helpers < wanted;
+       ++box) {
+    if (box->TryReserve(job, ticket)) reserved[helpers++] = &*box;
+  }
+  if (helpers == 0) return false;
+  const int32_t head_start = head_start_.load(std::memory_order_relaxed);
+  const int64_t shares = (helpers + 1) * nanos;
+  const int64_t each = std::max<int64_t>(
+      1, (count * (nanos - head_start) + shares / 2) / shares);
+  for (int64_t i = 0; i < helpers; ++i, count -= std::min(each, count)) {
+    reserved[i]->Post(ticket, tile, std::max<int64_t>(count - each, 0), count);
+  }
+  for (int64_t i = 0; i < count; ++i) tile(i);
+  bool were_late = false;
+  for (int64_t i = 0; i < helpers; ++i)
+    were_late |= reserved[i]->Collect(ticket);
+  head_start_.store(std::clamp(head_start + (were_late ? 16 : -16), 0, 2000),
+                    std::memory_order_relaxed);
+  return true;
 }
 
 }  // namespace mlrt::internal

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "runtime/value/memory.h"
@@ -58,6 +59,26 @@ class alignas(2 * kAlignment) TileBox {
   std::optional<absl::FunctionRef<void(int64_t)>> tile_;
   int64_t begin_ = 0;
   int64_t end_ = 0;
+};
+
+// A box for each of a scheduler's threads.
+class TileBoxes {
+ public:
+  explicit TileBoxes(int threads) : boxes_(threads) {}
+
+  TileBox& operator[](int thread) { return boxes_[thread]; }
+
+  // Splits tiles that take about `nanos` in all between this thread and at most
+  // `idle_threads` others. Returns false, having run none, if no box is open.
+  bool TryRunInShares(const Job& job, int64_t count, int32_t nanos,
+                      absl::FunctionRef<void(int64_t)> tile, int idle_threads);
+
+ private:
+  std::vector<TileBox> boxes_;
+  // The nanoseconds by which a kernel's own share exceeds a helper's. It
+  // follows the distance between the cores, so that helpers are late half of
+  // the time.
+  alignas(kAlignment) std::atomic<int32_t> head_start_ = 500;
 };
 
 // One turn of a wait that should be short. After many, it gives up the core.
