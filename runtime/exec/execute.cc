@@ -84,6 +84,7 @@ class Execution final : private Task {
   bool HasDeadline() const {
     return options_.timeout != absl::InfiniteDuration();
   }
+  int64_t deadline() const { return called_at_ + TimerNanos(options_.timeout); }
   bool is_out_of_order() const { return executable_.waits_for_later_work; }
 
   // Work that is in flight when memory runs out cannot give it back, and the
@@ -104,15 +105,15 @@ class Execution final : private Task {
     entry_is_finished_ = false;
     Run& run = run_.emplace(executable_, scheduler_, options_, history_, pace);
     if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, run);
-    if (HasDeadline()) {
-      run.job.AddTimer(called_at_ + TimerNanos(options_.timeout), [this] {
-        run_->Stop(absl::DeadlineExceededError(absl::StrCat(
-            "the deadline of ", absl::FormatDuration(options_.timeout),
-            " has passed")));
-      });
-    }
+    if (HasDeadline()) run.job.AddTimer(deadline(), [this] { Expire(); });
     const absl::StatusOr<Fiber*> fiber = run.job.NewFiber(*this);
     return fiber.ok() ? *fiber : End(fiber.status());
+  }
+
+  void Expire() {
+    run_->Stop(absl::DeadlineExceededError(
+        absl::StrCat("the deadline of ", absl::FormatDuration(options_.timeout),
+                     " has passed")));
   }
 
   Fiber* End(const absl::Status& status) {
@@ -144,7 +145,9 @@ class Execution final : private Task {
     const int64_t now = scheduler_.Now();
     if (options_.stats != nullptr)
       options_.stats->queue_nanos = now - called_at_;
-    run_->job.FireTimers(now);  // A run that expired in the queue does no work.
+    // A run that expired in the queue does no work. Firing the timers would not
+    // do: another thread may have taken this one, and not yet called it.
+    if (HasDeadline() && now >= deadline()) Expire();
     return ok;
   }
 

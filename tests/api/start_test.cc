@@ -147,10 +147,14 @@ TEST(StartedRunTest, OutlivesItsRuntime) {
 }
 
 TEST(StartedRunTest, DoesNoWorkOnceItsDeadlineHasPassed) {
-  EXPECT_TRUE(absl::IsDeadlineExceeded(
-      Start(Runtime(), Inputs(1), {.timeout = absl::ZeroDuration()})
-          .get()
-          .status()));
+  // Many times, as each run races the thread that fires its timer.
+  Session session(Runtime(), MustAssemble(kCount, false));
+  for (int i = 0; i < 2000; ++i) {
+    ASSERT_TRUE(absl::IsDeadlineExceeded(
+        Start(session, Inputs(1), {.timeout = absl::ZeroDuration()})
+            .get()
+            .status()));
+  }
 }
 
 TEST(StartedRunTest, CountsIterations) {
