@@ -12,8 +12,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "api/json_string.h"
 #include "api/recording.h"
+#include "runtime/base/json.h"
 #include "runtime/exec/code.h"
 
 namespace mlrt::internal {

@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,26 +14,21 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "api/access.h"
-#include "api/json_string.h"
 #include "nlohmann/json.hpp"
 #include "runtime/base/file.h"
+#include "runtime/base/json.h"
 #include "runtime/base/status.h"
 
 namespace mlrt {
-
-std::string internal::JsonString(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false,
-                                   nlohmann::json::error_handler_t::replace);
-}
-
 inline namespace v1 {
 namespace {
 
+using internal::DescribeJson;
 using internal::Instruction;
 using internal::Invalid;
+using internal::Json;
 using internal::JsonString;
 using internal::Opcode;
-using Json = nlohmann::json;
 
 constexpr int kTuningVersion = 1;
 constexpr size_t kLargestTuningFile = size_t{4} << 20;
@@ -58,39 +52,6 @@ void ForEachLoop(
   }
 }
 
-std::string Describe(const Json& json) {
-  return json.is_structured() ? absl::StrCat("an ", json.type_name())
-                              : json.dump().substr(0, kLongestQuotation);
-}
-
-absl::StatusOr<Json> Parse(std::string_view text) {
-  // The parser's hook takes quadratic time on many objects, and a tuning file
-  // has two, or a few in a later version.
-  constexpr int kMostObjects = 1000;
-  int num_objects = 0;
-  std::map<int, std::set<std::string>> keys_by_depth;
-  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (event == Json::parse_event_t::object_start) {
-      if (++num_objects > kMostObjects)
-        throw std::invalid_argument("it has too many objects");
-      keys_by_depth[depth + 1].clear();
-    } else if (event == Json::parse_event_t::key &&
-               !keys_by_depth[depth].insert(parsed.get<std::string>()).second) {
-      throw std::invalid_argument(Describe(parsed) + " is given twice");
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, check);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.ID] ..."
-    return Invalid("invalid JSON: ",
-                   message.substr(message.find(' ') + 1, kLongestQuotation));
-  } catch (const std::invalid_argument& error) {
-    return Invalid(error.what());
-  }
-}
-
 absl::Status CheckHeader(const Json& file, const std::string& source_id) {
   if (!file.contains("version") || !file["version"].is_number() ||
       file["version"] < 1) {
@@ -98,7 +59,7 @@ absl::Status CheckHeader(const Json& file, const std::string& source_id) {
   }
   if (file["version"] != kTuningVersion) {
     return internal::Unsupported("the tuning file has version ",
-                                 Describe(file["version"]),
+                                 DescribeJson(file["version"]),
                                  ", and this runtime reads ", kTuningVersion);
   }
   if (!file.contains("model") || !file["model"].is_string() ||
@@ -108,9 +69,11 @@ absl::Status CheckHeader(const Json& file, const std::string& source_id) {
         "a tuning file has a \"version\", a string \"model\", an object "
         "\"parallel_iterations\", and nothing else");
   }
+  if (source_id.empty())
+    return Invalid("the program has no source id, so no tuning file fits it");
   if (file["model"].dump() != JsonString(source_id)) {
     return Invalid("the tuning file was made for another model: it names ",
-                   Describe(file["model"]), ", and this one is ",
+                   DescribeJson(file["model"]), ", and this one is ",
                    JsonString(source_id));
   }
   return absl::OkStatus();
@@ -122,14 +85,14 @@ absl::StatusOr<int64_t> ToWindow(const Json& json) {
   if (number >= 1 && number < 0x1p63 && number == std::floor(number))
     return json.get<int64_t>();
   return Invalid("expected \"auto\" or a whole number from 1 up, found ",
-                 Describe(json));
+                 DescribeJson(json));
 }
 
 absl::StatusOr<Program> ApplyTuningFile(const Program& program,
                                         std::string_view text) {
   if (text.size() > kLargestTuningFile)
     return Invalid("a tuning file holds at most 4 MiB");
-  MLRT_ASSIGN_OR_RETURN(const Json file, Parse(text));
+  MLRT_ASSIGN_OR_RETURN(const Json file, internal::ParseJson(text));
   MLRT_RETURN_IF_ERROR(CheckHeader(file, ModuleOf(program).source_id));
   // A name that is not UTF-8 is not quite itself in the file.
   std::map<std::string, std::string> name_spelled;

@@ -144,7 +144,8 @@ TEST_F(TuningTest, FaultsAreNamed) {
       {": 4", ": 2.5", "found 2.5"},
       {": 4", ": 18446744073709551615", "found 18446744073709551615"},
       {": 4", ": " + std::string(100'000, '[') + std::string(100'000, ']'),
-       "found an array"},
+       "nests more than 32 deep"},
+      {": 4", ": [4]", "found an array"},
       {": 4", ": ", "tuning.json: invalid JSON"},
       {": 4", ": 4" + std::string(5 << 20, ' '), "at most 4 MiB"},
   };
