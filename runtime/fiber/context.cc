@@ -60,6 +60,11 @@ struct GivenStack {
 
 }  // namespace
 
+int Context::MaxStacksInProcess() {
+  // A sanitizer adds mappings and about a megabyte of its own to each.
+  return HasAsan() || HasTsan() ? 4096 : 24576;
+}
+
 Context::~Context() {
   if (stack_ == nullptr) return;
   if (tsan_fiber_ != nullptr) __tsan_destroy_fiber(tsan_fiber_);
@@ -70,7 +75,7 @@ Context::~Context() {
 
 bool Context::Open(void (*entry)(void*), void* argument) {
   void* stack = MAP_FAILED;
-  if (++num_stacks <= kMaxStacksInProcess) {
+  if (++num_stacks <= MaxStacksInProcess()) {
     stack =
         mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);

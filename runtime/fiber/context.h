@@ -16,7 +16,7 @@ class Context {
   static constexpr size_t kStackBytes = size_t{512} << 10;
   // Each stack is two mappings, and Linux allows a process 65,530 by default.
   // Past that, the host's own allocations would fail too.
-  static constexpr int kMaxStacksInProcess = 24576;
+  static int MaxStacksInProcess();
 
   Context() = default;
   Context(const Context&) = delete;

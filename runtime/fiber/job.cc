@@ -18,7 +18,7 @@ absl::StatusOr<Fiber*> Job::NewFiber(Task& task) {
     return absl::ResourceExhaustedError(
         absl::StrCat("no room for another fiber: a runtime holds at most ",
                      FiberPool::kMaxLiveFibers, ", and a process ",
-                     Context::kMaxStacksInProcess));
+                     Context::MaxStacksInProcess()));
   }
   fiber->job_ = this;
   fiber->task_ = &task;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "runtime/fiber/arena_scheduler.h"
 #include "runtime/op/async_call.h"
 #include "runtime/op/kernel.h"
 #include "tests/support/matchers.h"
@@ -299,6 +300,48 @@ TEST(MemoryTest, AHugeWindowIsHeldToTheFibersThereAre) {
   for (const auto& loop : BothLoops("%x = delay %i, 1000000")) {
     EXPECT_OK(RunUnder({.seed = 3, .window = 1'000'000}, *loop, {Int(20'000)}));
   }
+  for (const auto& loop : BothLoops("%x = delay %i, 50000")) {
+    EXPECT_OK(
+        RunUnder({.threads = 2, .window = 1'000'000}, *loop, {Int(20'000)}));
+  }
+}
+
+constexpr std::string_view kManyWaiters = R"(
+  func @main(%n: i64) {
+    while true (%i) {
+      %done = async @waiter(%i)
+      %more = less %i, %n
+      yield %more
+    }
+    %y = leave %n
+  }
+  func @waiter(%i: i64) {
+    %x = delay %i, 3600000000
+  })";
+
+TEST(MemoryTest, AHundredThousandWaitingFibersAreRefused) {
+  const auto program = LoadText(kManyWaiters, TestOps());
+  EXPECT_THAT(RunUnder({.threads = 2}, *program, {Int(100'000)}),
+              FailsWith("a runtime holds at most 16384"));
+}
+
+TEST(MemoryTest, RuntimesTogetherLeaveTheProcessSomeMappings) {
+  const auto program = LoadText(kManyWaiters, TestOps());
+  const std::vector<Value> inputs = {
+      Int(Context::MaxStacksInProcess() * 3 / 5)};
+  absl::Notification all_wait;
+  on_leave = [&] { all_wait.Notify(); };
+  CancelSignal signal;
+  const auto other_runtime = NewArenaScheduler(1);
+  const std::jthread first([&] {
+    EXPECT_THAT(Execute(*program, *other_runtime, inputs, {.cancel = &signal}),
+                FailsWith("cancelled"));
+  });
+  all_wait.WaitForNotification();
+  EXPECT_THAT(
+      RunUnder({.threads = 1}, *program, inputs),
+      FailsWith(absl::StrCat("a process ", Context::MaxStacksInProcess())));
+  signal.Cancel();
 }
 
 }  // namespace
