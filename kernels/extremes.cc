@@ -41,6 +41,31 @@ void PlainArgExtreme(const void* x, void* out, const simd::Lines& lines) {
   }
 }
 
+// Finds the winner of each piece, and keeps the best of those.
+template <typename T>
+absl::Status ArgExtremeOfLongLines(KernelCall& call, const LinePass& pass,
+                                   bool greatest, bool last) {
+  const int64_t inner = pass.lines.inner;
+  MLRT_ASSIGN_OR_RETURN(Value room, call.Scratch(inner * sizeof(int64_t)));
+  auto* const found = room.mutable_data<int64_t>();
+  std::fill_n(call.out<int64_t>(), pass.lines.outer * inner,
+              last ? pass.lines.length - 1 : 0);
+  const auto search = [&](int64_t outer, int64_t first, const LinePass& piece) {
+    const T* const x = call.in<T>(0) + outer * pass.lines.length * inner;
+    int64_t* const winners = call.out<int64_t>() + outer * inner;
+    MLRT_RETURN_IF_ERROR(piece.Run(call.host(), x + first * inner, found));
+    for (int64_t i = 0; i < inner; ++i) {
+      const T best = x[winners[i] * inner + i];
+      const T next = x[(first + found[i]) * inner + i];
+      if (scalar::IsNan(best) || (greatest ? next <= best : next >= best))
+        continue;
+      winners[i] = first + found[i];
+    }
+    return absl::OkStatus();
+  };
+  return pass.ForEachPiece(call.host(), /*from_the_end=*/last, search);
+}
+
 absl::Status ArgExtremeTypes(RuleContext& context) {
   context.result() = Type::TensorOf(DType::kI64);
   return ExpectDomain(context, 0, Domain::kNumbersOrBool);
@@ -70,7 +95,7 @@ absl::Status PrepareArgExtreme(PrepareContext& context) {
                    .nanos_per_element = 2 * kFoldNanos,
                    .in_dtype = dtype,
                    .out_dtype = DType::kI64};
-  if (IsFloat(dtype) && x[axis] <= INT32_MAX) {
+  if (IsFloat(dtype)) {
     constexpr LineOp kOps[2][2] = {{LineOp::kFirstMin, LineOp::kLastMin},
                                    {LineOp::kFirstMax, LineOp::kLastMax}};
     pass.loop = simd::FindLineLoop(kOps[kGreatest][last], dtype == DType::kF64,
@@ -81,7 +106,12 @@ absl::Status PrepareArgExtreme(PrepareContext& context) {
                   : PlainArgExtreme<T, kGreatest, false>;
     });
   }
-  return BindLinePass(context, pass);
+  if (!pass.has_long_lines()) return BindLinePass(context, pass);
+  return context.Bind([pass, last](KernelCall& call) {
+    return VisitNumber(pass.in_dtype, [&]<typename T>(T) {
+      return ArgExtremeOfLongLines<T>(call, pass, kGreatest, last);
+    });
+  });
 }
 
 OpDef ArgExtremeOp(std::string_view name, std::string_view summary,

@@ -23,6 +23,8 @@ IndexSpace IndexSpace::OfAxis(const RuleContext& context, int axis,
 IndexSpace IndexSpace::OfTuples(const RuleContext& context, int first) {
   const Shape& indices = context.shape(1);
   IndexSpace space;
+  // Any number of empty tuples fit in no memory, and pick nothing from nothing.
+  if (indices.back() == 0 && context.shape(0).num_elements() == 0) return space;
   space.num_tuples = indices.Product(0, indices.rank() - 1);
   for (int i = 0; i < indices.back(); ++i) {
     space.dims.push_back(context.shape(0)[first + i]);

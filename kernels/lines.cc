@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
@@ -59,29 +60,43 @@ bool LinePass::has_long_lines() const {
   return lines.length > PieceLength(lines);
 }
 
-absl::Status LinePass::RunInPieces(KernelCall& call, const void* x,
-                                   void* out) const {
-  if (!has_long_lines()) return Run(call.host(), x, out);
+absl::Status LinePass::ForEachPiece(
+    KernelHost& host, bool from_the_end,
+    absl::FunctionRef<absl::Status(int64_t, int64_t, const LinePass&)> visit)
+    const {
   const int64_t length = PieceLength(lines);
-  const int64_t row_bytes =
-      lines.inner * static_cast<int64_t>(SizeOf(in_dtype));
-  LinePass last = *this;
-  last.lines.length = (lines.length + length - 1) / length;
-  MLRT_ASSIGN_OR_RETURN(
-      Value partial, call.Scratch(lines.outer * last.lines.length * row_bytes));
-  const auto* from = static_cast<const std::byte*>(x);
-  auto* to = partial.mutable_data<std::byte>();
   LinePass piece = *this;
   piece.lines.outer = 1;
   for (int64_t outer = 0; outer < lines.outer; ++outer) {
-    for (int64_t left = lines.length; left > 0;
-         left -= length, to += row_bytes) {
+    for (int64_t done = 0; done < lines.length; done += length) {
+      const int64_t left = lines.length - done;
       piece.lines.length = std::min(left, length);
-      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
-      MLRT_RETURN_IF_ERROR(piece.Run(call.host(), from, to));
-      from += piece.lines.length * row_bytes;
+      MLRT_RETURN_IF_ERROR(host.CheckForStop());
+      MLRT_RETURN_IF_ERROR(
+          visit(outer, from_the_end ? left - piece.lines.length : done, piece));
     }
   }
+  return absl::OkStatus();
+}
+
+absl::Status LinePass::RunInPieces(KernelCall& call, const void* x,
+                                   void* out) const {
+  if (!has_long_lines()) return Run(call.host(), x, out);
+  const int64_t row_bytes =
+      lines.inner * static_cast<int64_t>(SizeOf(in_dtype));
+  LinePass last = *this;
+  last.lines.length = (lines.length - 1) / PieceLength(lines) + 1;
+  MLRT_ASSIGN_OR_RETURN(
+      Value partial, call.Scratch(lines.outer * last.lines.length * row_bytes));
+  auto* to = partial.mutable_data<std::byte>();
+  const auto reduce = [&](int64_t outer, int64_t first, const LinePass& piece) {
+    return piece.Run(call.host(),
+                     static_cast<const std::byte*>(x) +
+                         (outer * lines.length + first) * row_bytes,
+                     std::exchange(to, to + row_bytes));
+  };
+  MLRT_RETURN_IF_ERROR(
+      ForEachPiece(call.host(), /*from_the_end=*/false, reduce));
   return last.RunInPieces(call, partial.data(), out);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "kernels/simd/reduce.h"
 #include "runtime/op/kernel.h"
@@ -25,10 +26,20 @@ struct LinePass {
   // Shares a long pass among threads.
   absl::Status Run(KernelHost& host, const void* x, void* out) const;
 
-  // The same for a reduction that may be applied again to its own results, so
-  // that a very long line can be stopped between its pieces.
-  absl::Status RunInPieces(KernelCall& call, const void* x, void* out) const;
+  // Whether a run could not be stopped soon enough within a line.
   bool has_long_lines() const;
+
+  // Cuts long lines into pieces, and checks for a stop before each. A piece has
+  // the elements from `first` on, of all the lines at one outer index.
+  absl::Status ForEachPiece(
+      KernelHost& host, bool from_the_end,
+      absl::FunctionRef<absl::Status(int64_t outer, int64_t first,
+                                     const LinePass& piece)>
+          visit) const;
+
+  // Run() for a reduction that may be applied again to its own results, whether
+  // or not its lines are long.
+  absl::Status RunInPieces(KernelCall& call, const void* x, void* out) const;
 
   simd::LineLoop loop;
   simd::Lines lines;

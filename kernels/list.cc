@@ -184,11 +184,14 @@ absl::Status Splice(KernelCall& call, int64_t end, const Value* inserted,
   if (resume < size) {
     MLRT_ASSIGN_OR_RETURN(tail, NewList(list.dtype(), budget));
   }
+  int64_t unchecked = 0;
   for (int64_t i = resume; i < size; ++i) {
-    if ((i + 1) % kElementsBetweenStops == 0) {
-      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
-    }
     MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, budget));
+    unchecked += 1 + (element.is_none() ? 0 : element.num_elements());
+    if (unchecked >= kElementsBetweenStops) {
+      MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+      unchecked = 0;
+    }
     MLRT_RETURN_IF_ERROR(ListPush(tail, element, budget));
   }
   if (end < size) MLRT_RETURN_IF_ERROR(ListResize(list, end, budget));

@@ -19,6 +19,9 @@ namespace {
 // This many planes share the work of finding a window's elements.
 constexpr int64_t kPlanesAtOnce = 8;
 
+// A window that reads more elements is checked for a stop on the way.
+constexpr int64_t kLongestStretch = int64_t{1} << 20;
+
 // Some windows of some neighboring planes.
 struct PoolTile {
   const void* x;
@@ -26,6 +29,7 @@ struct PoolTile {
   int64_t planes;
   int64_t first_window;
   int64_t end_window;
+  absl::FunctionRef<bool()> should_stop;  // Only for long windows.
 };
 
 struct Pool {
@@ -33,11 +37,15 @@ struct Pool {
   bool count_padding = false;
 };
 
-using PoolFunction = void (*)(const Pool&, const PoolTile&);
+struct PoolFunctions {
+  void (*for_short_windows)(const Pool&, const PoolTile&);
+  void (*for_long_windows)(const Pool&, const PoolTile&);
+};
 
 // Folds each window with `combine`. `finish(place)` makes the function that
 // turns a total at that place into the result.
-template <typename T, typename Total, typename Combine, typename Finish>
+template <bool kIsLong, typename T, typename Total, typename Combine,
+          typename Finish>
 void FoldWindows(const Window& window, const PoolTile& tile, Total identity,
                  Combine combine, Finish finish) {
   const int64_t elements = window.elements();
@@ -52,14 +60,24 @@ void FoldWindows(const Window& window, const PoolTile& tile, Total identity,
   for (int64_t w = tile.first_window; w < tile.end_window; ++w) {
     Total totals[kPlanesAtOnce];
     std::fill_n(totals, kPlanesAtOnce, identity);
-    window.ForEachRun(place, [&](int64_t, int64_t element, int64_t count) {
+    int64_t unchecked = 0;
+    bool is_stopped = false;
+    const auto fold_run = [&](int64_t, int64_t element, int64_t count) {
       for (; count > 0; --count, element += step) {
+        if constexpr (kIsLong) {
+          is_stopped |=
+              unchecked++ % kLongestStretch == 0 && tile.should_stop();
+          if (is_stopped) return;
+        }
 #pragma GCC unroll 8
         for (int64_t i = 0; i < kPlanesAtOnce; ++i) {
           totals[i] = combine(totals[i], planes[i][element]);
         }
       }
-    });
+    };
+    // An empty plane may still have a very long axis.
+    if (!kIsLong || elements > 0) window.ForEachRun(place, fold_run);
+    if (is_stopped) return;
     const auto to_result = finish(place);
     for (int64_t i = 0; i < tile.planes; ++i) {
       static_cast<T*>(tile.result)[i * windows + w] = to_result(totals[i]);
@@ -68,10 +86,10 @@ void FoldWindows(const Window& window, const PoolTile& tile, Total identity,
   }
 }
 
-template <typename T>
+template <bool kIsLong, typename T>
 void MaxPool(const Pool& pool, const PoolTile& tile) {
   using Limits = std::numeric_limits<T>;
-  FoldWindows<T, T>(
+  FoldWindows<kIsLong, T, T>(
       pool.window, tile,
       Limits::has_infinity ? -Limits::infinity() : Limits::min(),
       // std::max keeps a NaN only in its first argument.
@@ -93,14 +111,15 @@ double CountTaps(const Pool& pool, const Window::Place& place) {
   return count;
 }
 
-template <typename T>
+template <bool kIsLong, typename T>
 void AveragePool(const Pool& pool, const PoolTile& tile) {
-  FoldWindows<T>(pool.window, tile, 0.0, std::plus<double>(),
-                 [&](const Window::Place& place) {
-                   return [count = CountTaps(pool, place)](double sum) {
-                     return static_cast<T>(sum / count);
-                   };
-                 });
+  FoldWindows<kIsLong, T>(pool.window, tile, 0.0, std::plus<double>(),
+                          [&](const Window::Place& place) {
+                            return
+                                [count = CountTaps(pool, place)](double sum) {
+                                  return static_cast<T>(sum / count);
+                                };
+                          });
 }
 
 absl::StatusOr<Window> PoolWindow(const RuleContext& context) {
@@ -140,7 +159,7 @@ double PoolCost(const RuleContext& context) {
          static_cast<double>(ElementsPerWindow(*window)) * kNanosPerElement;
 }
 
-absl::Status BindPool(PrepareContext& context, PoolFunction function,
+absl::Status BindPool(PrepareContext& context, PoolFunctions functions,
                       bool count_padding) {
   if (context.result().shape.num_elements() == 0) {
     return context.Bind([](KernelCall&) {});
@@ -154,9 +173,17 @@ absl::Status BindPool(PrepareContext& context, PoolFunction function,
   const int64_t units = (planes + kPlanesAtOnce - 1) / kPlanesAtOnce * windows;
   const int64_t unit_bytes =
       kPlanesAtOnce * ElementsPerWindow(window) * element_size;
+  const bool is_long = ElementsPerWindow(window) > kLongestStretch;
+  const auto function =
+      is_long ? functions.for_long_windows : functions.for_short_windows;
   return context.Bind([=](KernelCall& call) {
+    absl::Status status;
+    const auto should_stop = [&] {
+      status.Update(call.host().CheckForStop());
+      return !status.ok();
+    };
     const auto run_units = [&](int64_t begin, int64_t end) {
-      for (int64_t unit = begin; unit < end;) {
+      for (int64_t unit = begin; unit < end && status.ok();) {
         const int64_t plane = unit / windows * kPlanesAtOnce;
         const int64_t first = unit % windows;
         const int64_t count = std::min(windows - first, end - unit);
@@ -164,26 +191,31 @@ absl::Status BindPool(PrepareContext& context, PoolFunction function,
                             plane * pool.window.elements() * element_size,
                         call.out<std::byte>() + plane * windows * element_size,
                         std::min(kPlanesAtOnce, planes - plane), first,
-                        first + count});
+                        first + count, should_stop});
         unit += count;
       }
     };
-    return ForEachRange(call.host(), units,
-                        std::min(unit_bytes, kCopyTileBytes), run_units);
+    if (!is_long) {
+      return ForEachRange(call.host(), units,
+                          std::min(unit_bytes, kCopyTileBytes), run_units);
+    }
+    run_units(0, units);  // Not as tiles, which may not use the host.
+    return status;
   });
 }
 
 absl::Status PrepareMaxPool(PrepareContext& context) {
-  const PoolFunction function =
-      VisitNumber(context.dtype(0),
-                  []<typename T>(T) -> PoolFunction { return MaxPool<T>; });
-  return BindPool(context, function, false);
+  const auto find = []<typename T>(T) {
+    return PoolFunctions{MaxPool<false, T>, MaxPool<true, T>};
+  };
+  return BindPool(context, VisitNumber(context.dtype(0), find), false);
 }
 
 absl::Status PrepareAveragePool(PrepareContext& context) {
-  return BindPool(context,
-                  context.dtype(0) == DType::kF32 ? AveragePool<float>
-                                                  : AveragePool<double>,
+  const auto find = []<typename T>(T) {
+    return PoolFunctions{AveragePool<false, T>, AveragePool<true, T>};
+  };
+  return BindPool(context, VisitFloat(context.dtype(0), find),
                   context.Int("count_padding") != 0);
 }
 

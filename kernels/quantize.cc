@@ -1,12 +1,12 @@
 // Linear quantization to an integer type.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
-#include "kernels/copy.h"
+#include "kernels/broadcast_plan.h"
+#include "kernels/elementwise.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -14,8 +14,7 @@
 namespace mlrt::internal {
 namespace {
 
-// A number of elements for each of x, scale and zero_point.
-using Offsets = std::array<int64_t, 3>;
+constexpr double kNanosPerElement = 1.5;
 
 template <typename T>
 T Quantize(float x, float scale, T zero_point) {
@@ -35,59 +34,24 @@ T Quantize(float x, float scale, T zero_point) {
 }
 
 template <typename T>
-void QuantizeRun(const KernelCall& call, Offsets start, Offsets step,
-                 int64_t first, int64_t count) {
-  const float* const x = call.in<float>(0) + start[0];
-  const float* const scale = call.in<float>(1) + start[1];
-  const T* const zero_point = call.in<T>(2) + start[2];
-  T* const result = call.out<T>() + first;
-  for (int64_t i = 0; i < count; ++i) {
-    result[i] =
-        Quantize(x[i * step[0]], scale[i * step[1]], zero_point[i * step[2]]);
+void QuantizePatch(const KernelCall& call, const BroadcastPlan& plan,
+                   const BroadcastPlan::Patch& patch) {
+  const simd::Grid grid = plan.GridOf(patch);
+  const auto [x_steps, scale_steps, zero_steps] = grid.operands;
+  const float* x = call.in<float>(0) + plan.Offset(patch, 0);
+  const float* scale = call.in<float>(1) + plan.Offset(patch, 1);
+  const T* zero_point = call.in<T>(2) + plan.Offset(patch, 2);
+  T* out = call.out<T>() + patch.start;
+  for (int64_t row = 0; row < grid.rows; ++row) {
+    for (int64_t i = 0; i < grid.columns; ++i) {
+      *out++ = Quantize(x[i * x_steps.column], scale[i * scale_steps.column],
+                        zero_point[i * zero_steps.column]);
+    }
+    x += x_steps.row;
+    scale += scale_steps.row;
+    zero_point += zero_steps.row;
   }
 }
-
-// The axes of the result, innermost first, merged where every operand allows.
-struct BroadcastAxes {
-  explicit BroadcastAxes(const RuleContext& context) {
-    const Shape& result = context.result().shape;
-    Offsets dense = {1, 1, 1};
-    for (int from_end = 1; from_end <= result.rank(); ++from_end) {
-      const int64_t size = result[result.rank() - from_end];
-      Offsets stride = {};
-      bool continues = true;
-      for (int i = 0; i < 3; ++i) {
-        const Shape& shape = context.shape(i);
-        if (from_end <= shape.rank() && shape[shape.rank() - from_end] != 1) {
-          stride[i] = dense[i];
-          dense[i] *= size;
-        }
-        continues &= stride[i] == strides[last][i] * sizes[last];
-      }
-      if (size == 1) continue;
-      if (continues) {
-        sizes[last] *= size;
-        continue;
-      }
-      if (sizes[last] != 1) ++last;
-      sizes[last] = size;
-      strides[last] = stride;
-    }
-  }
-
-  Offsets OffsetsOf(int64_t index) const {
-    Offsets offsets = {};
-    for (int axis = 0; axis <= last; index /= sizes[axis++]) {
-      for (int i = 0; i < 3; ++i)
-        offsets[i] += index % sizes[axis] * strides[axis][i];
-    }
-    return offsets;
-  }
-
-  int last = 0;
-  int64_t sizes[kMaxRank] = {1};
-  Offsets strides[kMaxRank] = {};
-};
 
 absl::Status QuantizeTypes(RuleContext& context) {
   MLRT_RETURN_IF_ERROR(context.ExpectTensor(0, DType::kF32));
@@ -97,29 +61,17 @@ absl::Status QuantizeTypes(RuleContext& context) {
   return absl::OkStatus();
 }
 
-absl::Status QuantizeShapes(RuleContext& context) {
-  Shape& result = context.result().shape;
-  MLRT_ASSIGN_OR_RETURN(result, Broadcast(context.shape(0), context.shape(1)));
-  MLRT_ASSIGN_OR_RETURN(result, Broadcast(result, context.shape(2)));
-  return absl::OkStatus();
-}
-
 absl::Status PrepareQuantize(PrepareContext& context) {
-  const auto quantize_run = VisitInteger(
-      context.dtype(2), []<typename T>(T) { return &QuantizeRun<T>; });
-  const int64_t size = context.result().shape.num_elements();
-  const BroadcastAxes axes(context);
-  return context.Bind([=](KernelCall& call) {
-    return ForEachRange(
-        call.host(), size, sizeof(float), [&](int64_t begin, int64_t end) {
-          while (begin < end) {
-            const int64_t count =
-                std::min(axes.sizes[0] - begin % axes.sizes[0], end - begin);
-            quantize_run(call, axes.OffsetsOf(begin), axes.strides[0], begin,
-                         count);
-            begin += count;
-          }
-        });
+  const Shape& shape = context.result().shape;
+  if (shape.num_elements() == 0) return BindNothing(context);
+  const auto quantize = VisitInteger(
+      context.dtype(2), []<typename T>(T) { return &QuantizePatch<T>; });
+  const BroadcastPlan plan(context, shape, kNanosPerElement);
+  return context.Bind([quantize, plan](KernelCall& call) {
+    return plan.ForEachPatch(call.host(),
+                             [&](const BroadcastPlan::Patch& patch) {
+                               quantize(call, plan, patch);
+                             });
   });
 }
 
@@ -133,11 +85,10 @@ void AddQuantizeOps(OpRegistry& registry) {
                  "operands broadcast.",
       .operands = {"x", "scale", "zero_point"},
       .types = QuantizeTypes,
-      .shapes = QuantizeShapes,
+      .shapes = BroadcastShapes,
       .prepare = PrepareQuantize,
       .cost =
           [](const RuleContext& context) {
-            constexpr double kNanosPerElement = 1.5;
             return kNanosPerElement *
                    static_cast<double>(context.result().shape.num_elements());
           },

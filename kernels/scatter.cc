@@ -2,16 +2,15 @@
 // last of several at one index wins, and sums always round the same way.
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <string_view>
-#include <type_traits>
+#include <utility>
 
 #include "kernels/copy.h"
 #include "kernels/indices.h"
 #include "kernels/move_rules.h"
+#include "kernels/scalar_math.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -28,28 +27,39 @@ absl::StatusOr<Reduction> ReductionOf(const RuleContext& context) {
   return Invalid("unknown reduction '", context.String("reduction"), "'");
 }
 
-// Integers wrap around, and min and max keep a NaN.
 template <typename T>
 void Combine(Reduction reduction, std::byte* to, const std::byte* from,
              int64_t bytes) {
-  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   const auto apply = [&](auto combine) {
     auto* targets = reinterpret_cast<T*>(to);
     const auto* updates = reinterpret_cast<const T*>(from);
     for (size_t i = 0; i < bytes / sizeof(T); ++i) {
-      targets[i] = static_cast<T>(combine(targets[i], updates[i]));
+      targets[i] = combine(updates[i], targets[i]);
     }
   };
   switch (reduction) {
     case Reduction::kAdd:
-      return apply([](Wide a, Wide b) { return a + b; });
+      return apply([](T a, T b) { return scalar::Add(a, b); });
     case Reduction::kMul:
-      return apply([](Wide a, Wide b) { return std::multiplies()(a, b); });
+      return apply([](T a, T b) { return scalar::Mul(a, b); });
     case Reduction::kMin:
-      return apply([](T a, T b) { return b < a || std::isnan(b) ? b : a; });
+      return apply([](T a, T b) { return scalar::Min(a, b); });
     default:
-      return apply([](T a, T b) { return b > a || std::isnan(b) ? b : a; });
+      return apply([](T a, T b) { return scalar::Max(a, b); });
   }
+}
+
+// The op's cost leaves this copy out, so a large one must look for a stop.
+absl::Status MakeWritable(KernelCall& call, Value& tensor) {
+  if (tensor.is_writable()) return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(
+      Value copy,
+      Value::Allocate(tensor.dtype(), tensor.shape(), call.budget()));
+  MLRT_RETURN_IF_ERROR(CopyRuns(call.host(), copy.mutable_data<std::byte>(),
+                                tensor.data<std::byte>(),
+                                static_cast<int64_t>(tensor.num_bytes()), {}));
+  tensor = std::move(copy);
+  return absl::OkStatus();
 }
 
 // Applies the updates, which are runs of bytes, to operand 0.
@@ -64,7 +74,7 @@ class Scatterer {
 
   absl::Status Run(KernelCall& call, const Positions& positions) const {
     Value& result = PassOnFirstOperand(call, 3);
-    MLRT_RETURN_IF_ERROR(result.MakeWritable(call.budget()));
+    MLRT_RETURN_IF_ERROR(MakeWritable(call, result));
     auto* target = result.mutable_data<std::byte>();
     const auto* update = call.in<std::byte>(2);
     int64_t unchecked_bytes = 0;

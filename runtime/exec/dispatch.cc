@@ -71,8 +71,8 @@ uint64_t Store(Value& scalar, T value) {
   bool has_list = false;
   for (size_t i = 0; i < op.operands.size(); ++i) {
     Value& operand = frame[op.operands[i]];
-    if (operand.is_list()) nanos = std::max(nanos, ListNanos(operand));
     has_list |= operand.is_list();
+    if (has_list) nanos = std::max(nanos, ListNanos(operand));
     if (op.is_last_use[i]) Recycle(operand);
   }
   const Value& result = frame[op.results[0]];
