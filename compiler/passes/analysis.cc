@@ -160,7 +160,9 @@ Definitions::Definitions(const Function& function) {
 }
 
 void Definitions::Add(const Instruction& instruction) {
-  if (instruction.opcode != Opcode::kOp || instruction.results.size() != 1)
+  // A host may give its op any name, such as one that looks like a comparison.
+  if (instruction.opcode != Opcode::kOp || instruction.op->start != nullptr ||
+      instruction.results.size() != 1)
     return;
   ops_[instruction.results[0]] = {.op = instruction.op,
                                   .operands = instruction.operands,

@@ -6,8 +6,9 @@
 // overlap except where they really share a variable, and can update it in
 // place.
 //
-// A variable that a function other than the entry touches is left alone. The
-// interpreter keeps such effects in order by itself.
+// A variable that a function other than the entry touches is left alone, as is
+// one that a very wide `case` assigns. The interpreter keeps such effects in
+// order by itself.
 
 #include <algorithm>
 #include <string>
@@ -20,6 +21,9 @@
 
 namespace mlrt::internal {
 namespace {
+
+// Every branch of a `case` has to yield each variable that any of them assigns.
+constexpr size_t kMostBranches = 64;
 
 class Threader {
  public:
@@ -143,6 +147,13 @@ void EffectsIntoData(PassContext& context) {
         entry_is_called = true;
       } else if (TargetsVariable(instruction.opcode) && &function != &entry) {
         is_threaded[symbols.VariableIndex(instruction.target)] = false;
+      }
+      if (instruction.regions.size() <= kMostBranches) return;
+      for (const Region& branch : instruction.regions) {
+        Walk(branch, [&](const Instruction& inner) {
+          if (inner.opcode == Opcode::kAssign)
+            is_threaded[symbols.VariableIndex(inner.target)] = false;
+        });
       }
     });
   }

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/cost.h"
 #include "compiler/passes/pass.h"
@@ -20,20 +21,41 @@ namespace mlrt::internal {
 namespace {
 
 // Folding rearranges weights of any size, but does not blow a small constant up
-// into a large one, and what it adds to a module is bounded.
+// into a large one.
 constexpr double kLargestNewConstant = 64 << 10;
-constexpr double kMostBytesAdded = 256 << 20;
 // The same for time: any amount that is linear in the operands, and this
 // besides.
 constexpr double kLongestFold = 1e6;
+// All folds together make at most this many bytes, and some for each byte of
+// the module's own constants. A nanosecond of work counts as a byte.
+constexpr double kLeastAllowance = 256 << 20;
+constexpr double kAllowancePerByte = 32;
+// Shapes depend on small folds, so those go on when the allowance is spent.
+constexpr double kLargestFreeFold = 256;
+
+double AllowanceFor(const Module& module) {
+  double allowance = kLeastAllowance;
+  absl::flat_hash_set<const HeapObject*> seen;
+  for (const Function& function : module.functions) {
+    for (const ValueInfo& value : function.values) {
+      const Value& constant = value.constant;
+      if (constant.is_counted() && seen.insert(constant.object()).second)
+        allowance +=
+            kAllowancePerByte * static_cast<double>(constant.num_bytes());
+    }
+  }
+  return allowance;
+}
 
 class Folder {
  public:
-  Folder(PassContext& context, const SymbolTable& symbols, Function& function)
+  Folder(PassContext& context, const SymbolTable& symbols, Function& function,
+         double& allowance)
       : context_(context),
         symbols_(symbols),
         function_(function),
-        costs_(symbols) {}
+        costs_(symbols),
+        allowance_(allowance) {}
 
   void FoldRegion(Region& region) {
     std::vector<Instruction> old = std::exchange(region.instructions, {});
@@ -118,19 +140,20 @@ class Folder {
       if (!type.is_tensor() || !type.shape.is_static()) return false;
       result_bytes += GuessBytes(type);
     }
+    const double nanos = costs_.Of(function_, op);
+    const double price = std::max(result_bytes, nanos);
     // Widening 8-bit weights is still worth it, as they can then be packed.
-    const double added = std::max(result_bytes - operand_bytes, 0.0);
     if (op.op->prepare == nullptr ||
         result_bytes > std::max(4 * operand_bytes + 64, kLargestNewConstant) ||
-        (added > 64 && bytes_added_ + added > kMostBytesAdded) ||
-        costs_.Of(function_, op) > kLongestFold + 10 * operand_bytes) {
+        nanos > kLongestFold + 10 * operand_bytes ||
+        price > std::max(allowance_, kLargestFreeFold)) {
       return false;
     }
+    allowance_ -= price;
     absl::StatusOr<std::vector<Value>> results =
         Evaluate(*op.op, std::move(operands), op.attributes,
                  {.num_results = static_cast<int>(op.results.size())});
     if (!results.ok()) return false;
-    bytes_added_ += added;
     for (size_t i = 0; i < op.results.size(); ++i) {
       Replace(op.results[i], function_.AddConstant(std::move((*results)[i])));
     }
@@ -188,16 +211,19 @@ class Folder {
   CostModel costs_;
   Definitions definitions_;
   ValueMap replaced_;
-  double bytes_added_ = 0;
+  double& allowance_;
 };
 
 }  // namespace
 
 void Fold(PassContext& context) {
   const SymbolTable symbols(context.module);
+  if (!context.fold_allowance)
+    context.fold_allowance = AllowanceFor(context.module);
+  double& allowance = *context.fold_allowance;
   bool needs_inference = false;
   for (Function& function : context.module.functions) {
-    Folder folder(context, symbols, function);
+    Folder folder(context, symbols, function, allowance);
     folder.FoldRegion(function.body);
     needs_inference |= folder.needs_inference;
   }

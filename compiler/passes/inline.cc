@@ -119,7 +119,6 @@ class Inliner {
       cloner.Map(callee.body.arguments[i], call.operands[i]);
     std::vector<Instruction> body;
     body.reserve(callee.body.instructions.size());
-    body.reserve(callee.body.instructions.size());
     for (const Instruction& instruction : callee.body.instructions)
       body.push_back(cloner.Clone(instruction));
     call.target.clear();

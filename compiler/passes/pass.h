@@ -6,6 +6,7 @@
 #define MLRT_COMPILER_PASSES_PASS_H_
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,9 @@ struct PassContext {
   bool ignore_costs = false;
 
   std::map<std::string, LoopNotes> notes;  // By the loops' names.
+  // The bytes that `fold` may still make, in all of its runs. The first sets
+  // it.
+  std::optional<double> fold_allowance;
   bool changed = false;
   absl::Status status;
 };

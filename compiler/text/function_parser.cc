@@ -67,8 +67,11 @@ absl::Status ParseResult(Lexer& lexer, Function& function) {
 class BodyParser {
  public:
   BodyParser(const Lexer& lexer, const Declarations& declarations,
-             Function& function)
-      : lexer_(lexer), declarations_(declarations), function_(function) {}
+             FillAllowance& fills, Function& function)
+      : lexer_(lexer),
+        declarations_(declarations),
+        fills_(fills),
+        function_(function) {}
 
   absl::StatusOr<std::vector<Token>> Parse() && {
     MLRT_RETURN_IF_ERROR(ParseRegion(function_.body, 0));
@@ -189,7 +192,7 @@ class BodyParser {
   absl::Status ParseOperand(std::vector<ValueId>& operands) {
     const Token at = lexer_.token();
     if (at.kind != Kind::kLocal && at.kind != Kind::kGlobal) {
-      MLRT_ASSIGN_OR_RETURN(Value literal, ParseLiteral(lexer_));
+      MLRT_ASSIGN_OR_RETURN(Value literal, ParseLiteral(lexer_, fills_));
       operands.push_back(function_.AddConstant(std::move(literal)));
       return absl::OkStatus();
     }
@@ -275,6 +278,7 @@ class BodyParser {
 
   Lexer lexer_;
   const Declarations& declarations_;
+  FillAllowance& fills_;
   Function& function_;
   // For each name, the values in scope that have it, the innermost last.
   absl::flat_hash_map<std::string, std::vector<ValueId>> visible_;
@@ -303,8 +307,9 @@ absl::Status ParseSignature(Lexer& lexer, Function& function) {
 
 absl::StatusOr<std::vector<Token>> ParseBody(Lexer lexer,
                                              const Declarations& declarations,
+                                             FillAllowance& fills,
                                              Function& function) {
-  return BodyParser(lexer, declarations, function).Parse();
+  return BodyParser(lexer, declarations, fills, function).Parse();
 }
 
 }  // namespace mlrt::internal

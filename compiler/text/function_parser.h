@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "compiler/text/fill_allowance.h"
 #include "compiler/text/lexer.h"
 #include "runtime/bytecode/module.h"
 #include "runtime/op/op_registry.h"
@@ -26,6 +27,7 @@ absl::Status ParseSignature(Lexer& lexer, Function& function);
 // that names each instruction, in the order of Walk().
 absl::StatusOr<std::vector<Token>> ParseBody(Lexer lexer,
                                              const Declarations& declarations,
+                                             FillAllowance& fills,
                                              Function& function);
 
 }  // namespace mlrt::internal

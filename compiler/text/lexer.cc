@@ -191,6 +191,8 @@ absl::Status Lexer::Expected(std::string_view what) const {
   } else if (Is(Kind::kInvalid) &&
              token_.text.find('"') != std::string_view::npos) {
     found = "a string that is not closed";
+  } else if (Is(Kind::kInvalid) && !absl::ascii_isascii(token_.text[0])) {
+    found += ", which is not ASCII";  // It may look just like a space.
   }
   return ErrorAt(token_, Invalid("expected ", what, ", found ", found));
 }

@@ -130,7 +130,7 @@ absl::StatusOr<Value> DecodeBase64(DType dtype, const Shape& shape,
 
 // What follows the type of a literal, whose two parts may each be absent.
 absl::StatusOr<Value> ParseContents(
-    Lexer& lexer, std::optional<DType> declared_dtype,
+    Lexer& lexer, FillAllowance& fills, std::optional<DType> declared_dtype,
     const std::optional<Shape>& declared_shape) {
   const Token start = lexer.token();
   if (lexer.Is("...")) {
@@ -158,19 +158,27 @@ absl::StatusOr<Value> ParseContents(
         start, Invalid("elements of shape ", elements.shape(),
                        " do not make a ", Type::TensorOf(dtype, shape)));
   }
+  if (is_fill && !fills.TryTake(dtype, count)) {
+    return lexer.ErrorAt(
+        start, Invalid("literals that repeat one element take more than ",
+                       FillAllowance::kMostBytes >> 20,
+                       " MiB in all; `expand` makes larger tensors in a run"));
+  }
   absl::StatusOr<Value> tensor = Value::Allocate(dtype, shape, nullptr);
   if (!tensor.ok())
     return lexer.ErrorAt(start, Invalid(tensor.status().message()));
   char* bytes = tensor->mutable_data<char>();
   const size_t size = SizeOf(dtype);
-  int64_t next = 0;
+  const size_t total = tensor->num_bytes();
+  size_t done = 0;
   for (const Token& token : elements.tokens()) {
     MLRT_ASSIGN_OR_RETURN(const uint64_t bits,
                           ReadElement(lexer, token, dtype));
-    for (const int64_t end = is_fill ? count : next + 1; next < end; ++next) {
-      std::memcpy(bytes + next * size, &bits, size);
-    }
+    if (done < total) std::memcpy(bytes + done, &bits, size);
+    done += size;
   }
+  for (; is_fill && done < total; done *= 2)
+    std::memcpy(bytes + done, bytes, std::min(done, total - done));
   return tensor;
 }
 
@@ -237,7 +245,7 @@ absl::StatusOr<Type> ParseType(Lexer& lexer) {
   return type;
 }
 
-absl::StatusOr<Value> ParseLiteral(Lexer& lexer,
+absl::StatusOr<Value> ParseLiteral(Lexer& lexer, FillAllowance& fills,
                                    const std::optional<Type>& expected) {
   const Token start = lexer.token();
   std::optional<DType> dtype = DTypeNamed(start.text);
@@ -245,7 +253,7 @@ absl::StatusOr<Value> ParseLiteral(Lexer& lexer,
   if (!dtype) {
     if (expected) dtype = expected->dtype;
     if (expected && expected->shape.is_static()) shape = expected->shape;
-    return ParseContents(lexer, dtype, shape);
+    return ParseContents(lexer, fills, dtype, shape);
   }
   lexer.Take();
   // A shape touches its element type: "f32[2] 0" is not "f32 [2]".
@@ -259,7 +267,7 @@ absl::StatusOr<Value> ParseLiteral(Lexer& lexer,
     }
     shape = type.shape;
   }
-  return ParseContents(lexer, dtype, shape);
+  return ParseContents(lexer, fills, dtype, shape);
 }
 
 absl::StatusOr<Attributes> ParseAttributes(

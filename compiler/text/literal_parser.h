@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "compiler/text/fill_allowance.h"
 #include "compiler/text/lexer.h"
 #include "runtime/op/attributes.h"
 #include "runtime/value/type.h"
@@ -19,7 +20,8 @@ absl::StatusOr<Type> ParseType(Lexer& lexer);
 // A tensor. If it is written without a type it takes the element type of
 // `expected`, and the shape too if that is static.
 absl::StatusOr<Value> ParseLiteral(
-    Lexer& lexer, const std::optional<Type>& expected = std::nullopt);
+    Lexer& lexer, FillAllowance& fills,
+    const std::optional<Type>& expected = std::nullopt);
 
 // "{name = value, ...}". An integer is read as a float where `specs` ask for
 // one.

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "compiler/text/function_parser.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/literal_parser.h"
@@ -28,9 +30,9 @@ class ModuleParser {
   absl::StatusOr<Module> Parse() && {
     while (!lexer_.Is(Kind::kEnd)) MLRT_RETURN_IF_ERROR(ParseDeclaration());
     for (size_t i = 0; i < sources_.size(); ++i) {
-      MLRT_ASSIGN_OR_RETURN(
-          sources_[i].instructions,
-          ParseBody(sources_[i].body, declarations_, module_.functions[i]));
+      MLRT_ASSIGN_OR_RETURN(sources_[i].instructions,
+                            ParseBody(sources_[i].body, declarations_, fills_,
+                                      module_.functions[i]));
     }
     FaultSite site;
     if (absl::Status status = Verify(module_, &site); !status.ok()) {
@@ -68,7 +70,8 @@ class ModuleParser {
     if (keyword == "func") return ParseFunction(at, std::move(name));
     if (keyword == "var") return ParseVariable(at, std::move(name));
     MLRT_RETURN_IF_ERROR(lexer_.Expect("="));
-    MLRT_ASSIGN_OR_RETURN(declarations_.constants[name], ParseLiteral(lexer_));
+    MLRT_ASSIGN_OR_RETURN(declarations_.constants[name],
+                          ParseLiteral(lexer_, fills_));
     return absl::OkStatus();
   }
 
@@ -80,7 +83,7 @@ class ModuleParser {
                             Invalid("a variable holds a tensor, not ", type));
     }
     MLRT_RETURN_IF_ERROR(lexer_.Expect("="));
-    MLRT_ASSIGN_OR_RETURN(Value initial, ParseLiteral(lexer_, type));
+    MLRT_ASSIGN_OR_RETURN(Value initial, ParseLiteral(lexer_, fills_, type));
     if (!type.Accepts(Type::Of(initial))) {
       return lexer_.ErrorAt(at,
                             Invalid(at.text, " starts as ", Type::Of(initial),
@@ -123,6 +126,7 @@ class ModuleParser {
   Lexer lexer_;
   Module module_;
   Declarations declarations_;
+  FillAllowance fills_;
   std::vector<FunctionSource> sources_;
 };
 
@@ -131,6 +135,14 @@ class ModuleParser {
 absl::StatusOr<Module> ParseModule(std::string_view text,
                                    std::string_view file_name,
                                    const OpRegistry& ops) {
+  // Windows PowerShell saves what `mlrt-dump` prints this way.
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    return Invalid(file_name, ": the text is UTF-16; save it as UTF-8");
+  if (!absl::StrContains(text, '\n') &&
+      absl::StrContains(absl::StripAsciiWhitespace(text), '\r')) {
+    return Invalid(file_name,
+                   ": its lines end in CR alone; save it with LF or CRLF");
+  }
   return ModuleParser(text, file_name, ops).Parse();
 }
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/text/element.h"
+#include "compiler/text/fill_allowance.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/naming.h"
 
@@ -29,7 +30,8 @@ std::string Commas(size_t count, absl::FunctionRef<std::string(size_t)> spell) {
   return text;
 }
 
-std::string SpellLiteral(const Value& tensor, const PrintOptions& options) {
+std::string SpellLiteral(const Value& tensor, const PrintOptions& options,
+                         FillAllowance& fills) {
   const DType dtype = tensor.dtype();
   const size_t size = SizeOf(dtype);
   const int64_t count = tensor.num_elements();
@@ -49,7 +51,8 @@ std::string SpellLiteral(const Value& tensor, const PrintOptions& options) {
     return list();
   const Type type = Type::Of(tensor);
   const bool is_uniform = count > 0 && bytes.starts_with(bytes.substr(size));
-  if (is_uniform) return absl::StrCat(type, " ", element(0));
+  if (is_uniform && fills.TryTake(dtype, count))
+    return absl::StrCat(type, " ", element(0));
   if (count <= kMaxListedElements) return absl::StrCat(type, " ", list());
   if (options.elide_weights) return absl::StrCat(type, " ...");
   return absl::StrCat(type, " \"", absl::Base64Escape(bytes), "\"");
@@ -105,8 +108,9 @@ class FunctionPrinter {
     if (!value.is_constant()) return "%" + SpellName(names_[id]);
     const std::string& name =
         constants_.entries()[constants_.IndexOf(value)].name;
-    return name.empty() ? SpellLiteral(value.constant, options_)
-                        : "@" + SpellName(name);
+    if (!name.empty()) return "@" + SpellName(name);
+    FillAllowance fills;  // An unnamed constant is too small to count.
+    return SpellLiteral(value.constant, options_, fills);
   }
 
   std::string Operands(const std::vector<ValueId>& ids) const {
@@ -190,15 +194,16 @@ std::string PrintModule(const Module& module, const PrintOptions& options) {
   if (options.locations && !module.source_id.empty())
     absl::StrAppend(&out, "source ", Quote(module.source_id), "\n");
   const ConstantPool constants(module);
+  FillAllowance fills;
   for (const auto& [tensor, name] : constants.entries()) {
     if (name.empty()) continue;
     absl::StrAppend(&out, "const @", SpellName(name), " = ",
-                    SpellLiteral(tensor, options), "\n");
+                    SpellLiteral(tensor, options, fills), "\n");
   }
   for (const Variable& variable : module.variables) {
     absl::StrAppend(&out, "var @", SpellName(variable.name), ": ",
                     variable.type, " = ",
-                    SpellLiteral(variable.initial, options), "\n");
+                    SpellLiteral(variable.initial, options, fills), "\n");
   }
   for (const Function& function : module.functions) {
     if (!out.empty()) out += "\n";

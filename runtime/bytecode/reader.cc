@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
@@ -28,12 +29,23 @@ absl::Status Corrupt(const Pieces&... pieces) {
   return Invalid("the .mlrt file is corrupt: ", pieces...);
 }
 
-absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {
+absl::Status CheckMagic(std::string_view bytes) {
   if (bytes.empty()) return Invalid("not a .mlrt file: it is empty");
   const std::string_view magic(kFileMagic.data(), kFileMagic.size());
-  if (!magic.starts_with(bytes.substr(0, magic.size()))) {
-    return Invalid("not a .mlrt file: it does not start with the magic number");
+  if (magic.starts_with(bytes.substr(0, magic.size()))) return absl::OkStatus();
+  if (bytes.starts_with("version https://git-lfs")) {
+    return Invalid(
+        "not a .mlrt file, but a Git LFS pointer to one: run `git lfs pull`");
   }
+  if (absl::StrContains(bytes.substr(0, magic.size()), "MLRT")) {
+    return Corrupt(
+        "it was copied as text, which changed its line endings or encoding");
+  }
+  return Invalid("not a .mlrt file: it does not start with the magic number");
+}
+
+absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {
+  MLRT_RETURN_IF_ERROR(CheckMagic(bytes));
   FileHeader header;
   if (bytes.size() < sizeof(header))
     return Invalid("the .mlrt file is truncated within its header");

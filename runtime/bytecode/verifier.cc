@@ -24,6 +24,7 @@ bool IsWellFormed(const Type& type) {
 
 // Checks what other functions rely on when they call this one.
 absl::Status VerifySignature(const Function& function) {
+  if (function.name.empty()) return Invalid("a function needs a name");
   for (const ValueInfo& value : function.values) {
     if (!IsWellFormed(value.type))
       return Invalid(value.type, " is not a valid type");

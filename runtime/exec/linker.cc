@@ -247,9 +247,16 @@ class FunctionLinker : private FunctionWriter {
 
   absl::Status LinkBranches(const Place& place) {
     const Instruction& instruction = place.instruction;
+    // Each branch drops what dies in it. Among many branches, that code would
+    // grow with the square of their number, so it follows them all instead.
+    constexpr size_t kMostDroppingBranches = 64;
+    const bool are_few = instruction.regions.size() <= kMostDroppingBranches;
     std::vector<ValueId> dying;
+    std::vector<ValueId> dying_afterward;
     for (ValueId id : place.liveness.CapturesAt(place.index)) {
-      if (place.IsLastUseOf(id)) dying.push_back(id);
+      if (!place.IsLastUseOf(id)) continue;
+      (are_few || function_.type(id).is_promise() ? dying : dying_afterward)
+          .push_back(id);
     }
     const Slot selector = Selector(place, instruction.operands[0]);
     const size_t num_branches = instruction.regions.size();
@@ -277,6 +284,7 @@ class FunctionLinker : private FunctionWriter {
       if (branch + 1 < num_branches) exits.push_back(Emit({Operation::kJump}));
     }
     for (int exit : exits) JumpHereFrom(exit);
+    for (ValueId id : dying_afterward) EmitDrop(id);
     return absl::OkStatus();
   }
 

@@ -40,6 +40,12 @@ TEST(TextTest, ReadsWindowsTextAndTabs) {
   EXPECT_EQ(Reprint("\xEF\xBB\xBF" + text), EveryFeature());
 }
 
+TEST(TextTest, NamesAFormOfTextThatItCannotRead) {
+  EXPECT_THAT(ParseToy(std::string("\xFF\xFE/\0/\0", 6)), FailsWith("UTF-16"));
+  EXPECT_THAT(ParseToy("// Note.\rfunc @main() {}\r"), FailsWith("CR alone"));
+  EXPECT_THAT(ParseToy("func\u00A0@main() {}"), FailsWith("is not ASCII"));
+}
+
 TEST(TextTest, InfersTypesAndScopesNames) {
   EXPECT_EQ(
       Reprint(R"(
@@ -160,6 +166,8 @@ TEST(TextTest, RefusesBadInstructions) {
       {"%a = same f32[3] [1, 2]", "elements of shape [2] do not make a f32[3]"},
       {"%a = same f32[?] 1", "needs a static shape"},
       {"%a = same f32[99999999,99999999] 1", "more than 2^48 elements"},
+      {"%a = same f32[99999,99999] 1", "take more than 256 MiB in all"},
+      {"%a = same u8[65] 1, u8[268435400] 1", "take more than 256 MiB in all"},
       {"%a = same u8[2] \"AQ==\"", "takes 2 bytes, but this holds 1"},
       {"%a = same bool[1] \"Ag==\"", "must be 0 or 1"},
       {"%a = same 1 {count = 1, count = 2}", "given twice"},
@@ -181,6 +189,7 @@ TEST(TextTest, RefusesBadDeclarations) {
       {"", "t.mlasm:1:1: there is no function @main"},
       {"hello", "expected 'func', 'const' or 'var'"},
       {Main("") + Main(""), "4:6: @main is defined twice"},
+      {Main("") + "func @\"\"() {}", "4:6: a function needs a name"},
       {"func @main(%a) {}", "parameter %a needs a type"},
       {"func @main(%a: i64, %a: i64) {}", "%a is defined twice"},
       {"var @v: i64[2] = f32[2] 0",

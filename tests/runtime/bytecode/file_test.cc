@@ -5,9 +5,11 @@
 #include <random>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/crc/crc32c.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/emit/writer.h"
 #include "compiler/text/printer.h"
 #include "runtime/bytecode/file_header.h"
@@ -138,6 +140,15 @@ TEST(FileTest, SaysWhatIsWrongWithAFile) {
   const std::string bytes = Compile(EveryFeature());
   EXPECT_THAT(Load(""), FailsWith("not a .mlrt file"));
   EXPECT_THAT(Load("func @main() {}"), FailsWith("not a .mlrt file"));
+  EXPECT_THAT(Load("version https://git-lfs.github.com/spec/v1\n"),
+              FailsWith("Git LFS pointer"));
+  for (const auto& [from, to] :
+       {std::pair<const char*, const char*>("\r\n", "\n"),
+        {"\n", "\r\n"},
+        {"\x89", "\uFFFD"}}) {
+    EXPECT_THAT(Load(absl::StrReplaceAll(bytes, {{from, to}})),
+                FailsWith("copied as text"));
+  }
   EXPECT_THAT(Load(bytes + "x"), FailsWith("1 byte(s) follow its end"));
   for (size_t size = 1; size < bytes.size(); ++size) {
     ASSERT_THAT(Load(bytes.substr(0, size)), FailsWith("truncated"));
