@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "compiler/passes/explain.h"
 #include "compiler/text/parser.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
@@ -71,6 +72,7 @@ absl::StatusOr<Module> WithSourceFile(absl::StatusOr<Module> module,
   SourceId id;
   id.Add(file.bytes);
   module->source_id = id.ToString();
+  NameLoops(*module);
   return module;
 }
 
@@ -78,8 +80,11 @@ absl::StatusOr<Module> ParseSource(std::string_view text,
                                    std::string_view file_name,
                                    const OpRegistry& ops) {
   MLRT_ASSIGN_OR_RETURN(Module module, ParseModule(text, file_name, ops));
-  if (module.source_id.empty()) module.source_id = IdOfText(text);
   NameLoopsByLine(module, file_name);
+  // In a dump, loops of one name are the compiler's copies of one loop.
+  if (!module.source_id.empty()) return module;
+  module.source_id = IdOfText(text);
+  NameLoops(module);
   return module;
 }
 

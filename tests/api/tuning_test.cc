@@ -166,8 +166,8 @@ TEST_F(TuningTest, AnyBytesMayNameALoop) {
   EXPECT_EQ(WindowsOf(tuned), windows);
 }
 
-TEST(LoopNamesTest, TheCompilerMakesThemUnique) {
-  const Program program = MustAssemble(R"(
+TEST(LoopNamesTest, AreUniqueWithOrWithoutThePasses) {
+  constexpr std::string_view kNamesakes = R"(
     func @main(%n: i64) -> (sum: i64) {
       %a = pmap @item(%n, 0) {name = "x"}
       %b = pmap @item(%n, %a) {name = "x#2"}
@@ -178,9 +178,11 @@ TEST(LoopNamesTest, TheCompilerMakesThemUnique) {
       %sum = await %in
       %larger = add %sum, %i
       set %out, %larger
-    })");
-  EXPECT_THAT(WindowsOf(program),
-              ElementsAre(Pair("x", 0), Pair("x#2", 0), Pair("x#3", 0)));
+    })";
+  for (const bool optimize : {false, true}) {
+    EXPECT_THAT(WindowsOf(MustAssemble(kNamesakes, optimize)),
+                ElementsAre(Pair("x", 0), Pair("x#2", 0), Pair("x#3", 0)));
+  }
 }
 
 }  // namespace
