@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -19,6 +18,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 
 namespace mlrt {
@@ -26,6 +26,7 @@ inline namespace v1 {
 namespace {
 
 using internal::Invalid;
+using internal::Now;
 
 constexpr int64_t kLargestBatch = 1 << 20;
 // A Cancellation has no callback, so those of pending calls are read this
@@ -35,15 +36,11 @@ constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
 // A call with less time than this has none to share.
 constexpr absl::Duration kShortestTimeout = absl::Milliseconds(1);
 
-absl::Duration Clock() {
-  return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
-
 struct Call {
   Values inputs;
   RunOptions options;
   RunCallback done;
-  absl::Duration arrival;
+  absl::Time arrival;
   int64_t rows = 0;
   std::atomic<bool> is_answered = false;  // Two runs may race to answer it.
 
@@ -57,7 +54,7 @@ using CallPtr = std::shared_ptr<Call>;
 struct Batch {
   std::vector<CallPtr> calls;
   // When it must run, and once it runs, when its calls must get twins.
-  absl::Duration due = absl::InfiniteDuration();
+  absl::Time due = absl::InfiniteFuture();
   // One call's input may make a loop endless. So when a batch is in doubt, each
   // call also runs in a *twin* batch of its own, and the first answer counts.
   bool is_twin = false;
@@ -72,7 +69,7 @@ struct Batch {
     for (const CallPtr& call : calls) sum += call->rows;
     return sum;
   }
-  bool is_due(absl::Duration now) const {
+  bool is_due(absl::Time now) const {
     return now >= due || std::ranges::any_of(calls, &Call::cancelled);
   }
 };
@@ -121,14 +118,6 @@ absl::StatusOr<std::string> Classify(const Program& program, Call& call) {
     }
   }
   if (counted == nullptr) return Invalid("no input has rows to batch");
-  // The run that loses a race outlasts the answer, and so what the caller lent.
-  for (NamedValue& input : call.inputs) {
-    if (const Tensor* lent = std::get_if<Tensor>(&input.value)) {
-      MLRT_ASSIGN_OR_RETURN(
-          input.value,
-          Tensor::Copy(lent->dtype(), lent->shape(), lent->data()));
-    }
-  }
   return key;
 }
 
@@ -154,15 +143,38 @@ absl::StatusOr<Tensor> Join(const Batch& batch, const std::string& name,
                         bytes);
 }
 
+// The run that loses a race outlasts the answer, and so what the caller lent.
+// So calls that share a batch swap their input `name` for a part of `joined`.
+absl::Status ShareOut(const Tensor& joined, bool has_rows,
+                      const std::string& name, const Batch& batch) {
+  const auto owner = std::make_shared<const Tensor>(joined);
+  const char* data = static_cast<const char*>(owner->data());
+  for (const CallPtr& call : batch.calls) {
+    Tensor& own = std::get<Tensor>(
+        std::ranges::find(call->inputs, name, &NamedValue::name)->value);
+    MLRT_ASSIGN_OR_RETURN(
+        own, Tensor::Borrow(own.dtype(), own.shape(), data, owner));
+    if (has_rows) data += own.num_bytes();
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Values> JoinInputs(const Program& program, const Batch& batch,
                                   int64_t rows) {
+  const bool is_shared = batch.calls.size() > 1;
   Values inputs;
   for (const Port& port : program.inputs()) {
     const Tensor* first = FindTensor(batch.calls[0]->inputs, port.name);
     if (first == nullptr) continue;
+    const bool has_rows = HasRows(port, *first);
     MLRT_ASSIGN_OR_RETURN(
         const Tensor joined,
-        HasRows(port, *first) ? Join(batch, port.name, rows) : *first);
+        has_rows ? Join(batch, port.name, rows)
+        : is_shared
+            ? Tensor::Copy(first->dtype(), first->shape(), first->data())
+            : *first);
+    if (is_shared)
+      MLRT_RETURN_IF_ERROR(ShareOut(joined, has_rows, port.name, batch));
     inputs.push_back({port.name, joined});
   }
   return inputs;
@@ -190,15 +202,15 @@ absl::StatusOr<Values> TakeRows(const Values& outputs, int64_t rows,
   return taken;
 }
 
-RunOptions OptionsFor(Batch& batch, absl::Duration now) {
+RunOptions OptionsFor(Batch& batch, absl::Time now) {
   const Call& first = *batch.calls[0];
   RunOptions options = {.parallel_iterations =
                             first.options.parallel_iterations};
-  if (batch.calls.size() == 1) {
-    options = first.options;
-    options.timeout -= now - first.arrival;
-  }
+  if (batch.calls.size() == 1) options = first.options;
   for (const CallPtr& call : batch.calls) {
+    // No call runs past its deadline. By then the others have their twins.
+    options.timeout = std::min(options.timeout,
+                               call->options.timeout - (now - call->arrival));
     if (const std::optional<int64_t> limit = call->options.max_memory)
       options.max_memory =
           std::min(*limit, options.max_memory.value_or(*limit));
@@ -295,7 +307,7 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
         batch->rows() + call->rows > options_.max_batch_size)
       full.push_back(std::exchange(batch, nullptr));
     if (batch == nullptr) batch = std::make_shared<Batch>();
-    const absl::Duration due =
+    const absl::Time due =
         call->arrival + std::min(options_.timeout, call->options.timeout / 4);
     if (due < batch->due || batch->calls.empty()) changed_.Signal();
     batch->due = std::min(batch->due, due);
@@ -310,8 +322,10 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
     if (const auto& sizes = options_.allowed_batch_sizes;
         rows > 0 && !sizes.empty())
       rows = *std::ranges::lower_bound(sizes, rows);
+    // First, since this changes the inputs that twins will read.
+    const absl::StatusOr<Values> inputs = JoinInputs(program_, *batch, rows);
     if (batch->is_watched()) {
-      batch->due = absl::InfiniteDuration();
+      batch->due = absl::InfiniteFuture();
       for (const CallPtr& call : batch->calls)
         batch->due =
             std::min(batch->due, call->arrival + call->options.timeout / 2);
@@ -320,18 +334,17 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
       watched_.insert(batch);
       changed_.Signal();
     }
-    const absl::Duration now = Clock();
+    const absl::Time now = Now();
     RunCallback finish = [self = shared_from_this(), batch, rows,
                           now](const absl::StatusOr<Values>& outputs) {
       self->Finish(batch, rows, now, outputs);
     };
-    const absl::StatusOr<Values> inputs = JoinInputs(program_, *batch, rows);
     if (!inputs.ok()) return Refuse(inputs.status(), std::move(finish));
     runtime_.Start(program_, *inputs, OptionsFor(*batch, now),
                    std::move(finish));
   }
 
-  void Finish(const BatchPtr& batch, int64_t rows, absl::Duration launched,
+  void Finish(const BatchPtr& batch, int64_t rows, absl::Time launched,
               const absl::StatusOr<Values>& outputs) {
     if (batch->is_watched()) {
       absl::MutexLock lock(mutex_);
@@ -362,7 +375,7 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   // rest can wait.
   absl::Duration Review(std::vector<BatchPtr>& starts,
                         std::vector<Cancellation>& stops) {
-    const absl::Duration now = Clock();
+    const absl::Time now = Now();
     absl::Duration wait = open_.empty() && watched_.empty()
                               ? absl::InfiniteDuration()
                               : kPollInterval;
@@ -436,7 +449,7 @@ void Batcher::Start(const Values& inputs, const RunOptions& options,
                     RunCallback done) const {
   // The copy lets `done` destroy the batcher before this returns.
   impl_->shared_from_this()->Add(
-      std::make_shared<Call>(inputs, options, std::move(done), Clock()));
+      std::make_shared<Call>(inputs, options, std::move(done), Now()));
 }
 
 }  // namespace v1

@@ -167,6 +167,27 @@ TEST_F(BatcherTest, ADeadlineFailsOnlyItsCall) {
   Expect(Divide({3}, {.timeout = absl::Seconds(2)}), {20}, 1);
 }
 
+TEST_F(BatcherTest, ACallThatExpiresInTheQueueDoesNotRun) {
+  runtime_ = Runtime({.threads = 1});
+  Create(2);
+  std::promise<void> is_held, go_on;
+  const Program hold = MustAssemble(
+      "func @main() { hold }", /*optimize=*/false,
+      {{.name = "hold", .has_effects = true, .start = [&](const OpCall& call) {
+          is_held.set_value();
+          go_on.get_future().wait();  // With the runtime's only thread.
+          call.Complete(std::vector<Tensor>());
+        }}});
+  const std::jthread holder([&] { EXPECT_OK(runtime_.Run(hold, {})); });
+  is_held.get_future().wait();
+  Pending patient = Divide({2});
+  Pending hurried = Divide({3}, {.timeout = absl::Milliseconds(5)});
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  go_on.set_value();
+  EXPECT_TRUE(absl::IsDeadlineExceeded(hurried.get().status()));
+  Expect(std::move(patient), {30}, 1);
+}
+
 TEST_F(BatcherTest, ACancellationStopsOnlyItsCall) {
   for (const int64_t max_batch_size : {2, 3}) {  // Running, and waiting.
     Create(max_batch_size);
@@ -211,8 +232,10 @@ TEST_F(BatcherTest, RefusesWhatCannotBeBatched) {
                           const BatchOptions& options = {}) {
     return Batcher::Create(runtime_, MustAssemble(text), options).status();
   };
-  EXPECT_THAT(create(kDivide, {.max_batch_size = 0}),
-              FailsWith("max_batch_size"));
+  for (const int64_t size : {0, (1 << 20) + 1}) {
+    EXPECT_THAT(create(kDivide, {.max_batch_size = size}),
+                FailsWith("max_batch_size"));
+  }
   EXPECT_THAT(create(kDivide, {.allowed_batch_sizes = {4, 4, 8}}),
               FailsWith("increase"));
   EXPECT_THAT(create("func @main(%x: i64[2]) -> (y: i64[2]) { return %x }"),
