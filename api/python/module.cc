@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "api/compiler.h"
 #include "api/mlrt.h"
 #include "api/python/convert.h"
@@ -24,6 +24,7 @@
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
+#include "runtime/base/clock.h"
 
 namespace mlrt::python {
 namespace {
@@ -89,7 +90,7 @@ class Run {
       : target_(target),
         arrays_(std::move(arrays)),
         inputs_(BorrowInputs(arrays_)),
-        deadline_(absl::Now() + absl::Seconds(timeout)),
+        deadline_(internal::Now() + absl::Seconds(timeout)),
         options_({.max_memory = max_memory, .parallel_iterations = window}) {}
   Run(const Run&) = delete;
   ~Run() {
@@ -152,7 +153,7 @@ class Run {
  private:
   RunOptions Options() const {
     RunOptions options = options_;
-    options.timeout = deadline_ - absl::Now();
+    options.timeout = deadline_ - internal::Now();
     return options;
   }
 

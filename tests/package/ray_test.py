@@ -1,8 +1,10 @@
 """mlrt.ray on a local cluster of two nodes. Start it through check-ray."""
 
+import contextlib
 import itertools
 import os
 import signal
+import time
 import unittest
 
 import numpy as np
@@ -23,12 +25,12 @@ def sequences(count):
 
 
 def actor_processes():
-    return [
-        process
-        for process in psutil.Process().children(recursive=True)
-        if process.status() != psutil.STATUS_ZOMBIE
-        and "".join(process.cmdline()).startswith("ray::_Worker")
-    ]
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):  # Zombies raise this too.
+            if "".join(process.cmdline()).startswith("ray::_Worker"):
+                found.append(process)
+    return found
 
 
 class RayTest(unittest.TestCase):
@@ -45,6 +47,10 @@ class RayTest(unittest.TestCase):
         cls.addClassCleanup(ray.shutdown)
         # It comes last, so that this driver is on the node that survives.
         cls.second_node = cls.cluster.add_node(**node)
+
+    def setUp(self):
+        while actor_processes():  # An earlier test's, which are still ending.
+            time.sleep(0.05)
 
     def test_errors_come_in_their_turn(self):
         def inputs():
@@ -105,8 +111,8 @@ class RayTest(unittest.TestCase):
         self.cluster.remove_node(self.second_node, allow_graceful=False)
         check_next(50)
 
-        survivors = actor_processes()
-        self.assertEqual(len(survivors), 1)
+        while len(survivors := actor_processes()) != 1:
+            check_next(10)
         results.close()
         self.assertEqual(psutil.wait_procs(survivors, timeout=60)[1], [])
 

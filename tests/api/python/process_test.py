@@ -7,7 +7,7 @@ import textwrap
 import unittest
 
 PRELUDE = """
-import asyncio, os, signal, threading, time
+import asyncio, glob, os, signal, threading, time
 import mlrt
 from programs import ENDLESS, SQUARES, assemble, example
 
@@ -15,7 +15,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 count = example("count", threads=2)
 
 def interrupt_soon():
-    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    # Only an endless loop uses this much CPU time, however slow the machine.
+    limit = time.process_time() + 0.2
+    def wait():
+        while time.process_time() < limit:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+    threading.Thread(target=wait).start()
+
+def others_work():
+    states = [open(path).read().split()[2] for path in glob.glob("/proc/self/task/*/stat")]
+    return states.count("R") > 1
 """
 
 
@@ -50,9 +60,14 @@ class ProcessTest(unittest.TestCase):
 
     def test_a_handler_that_does_not_raise_leaves_the_result(self):
         script = """
-            signal.signal(signal.SIGINT, lambda *_: print("handled"))
-            interrupt_soon()
-            print(example("lookup").run({"n": 300}, parallel_iterations=1)["sum"])
+            handled = []
+            signal.signal(signal.SIGINT, lambda *_: handled.append(print("handled")))
+            lookup = example("lookup")
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            outputs = lookup.run({"n": 300}, parallel_iterations=1)
+            while not handled:
+                time.sleep(0.01)
+            print(outputs["sum"])
         """
         self.check(script, f"handled {sum(i * i for i in range(300))}")
 
@@ -81,7 +96,8 @@ class ProcessTest(unittest.TestCase):
             session, stream = count.session(), squares.stream(ENDLESS | {"bad": -1})
             count.run({"n": 1})
             next(stream)
-            time.sleep(0.1)  # The stream's run is now waiting, and not working.
+            while others_work():  # Until the stream's run only waits.
+                time.sleep(0.01)
             if os.fork() == 0:
                 print(count.run({"n": 3}, parallel_iterations=2)["sum"])
                 print(asyncio.run(count.session().run_async({"n": 4}))["sum"])

@@ -30,17 +30,16 @@ class RunTest(unittest.TestCase):
         # With no forced switch, the main thread goes on only if the GIL is given up.
         self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(1000)
-        model, events = example("lookup"), []
+        session, counts = assemble(SQUARES).session(), []
 
         def run():
-            model.run({"n": 300}, parallel_iterations=1)
-            events.append("ended")
+            counts.append(session.run({"n": 2, "bad": -1}, timeout=30)["count"])
 
         thread = threading.Thread(target=run)
-        thread.start()
-        events.append("went on")
+        with session.stream(ENDLESS_SQUARES):  # The run must wait for its turn.
+            thread.start()
         thread.join()
-        self.assertEqual(events, ["went on", "ended"])
+        self.assertEqual(counts, [2])
 
     def test_a_session_keeps_its_variables(self):
         model = example("running_mean")
