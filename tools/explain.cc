@@ -7,11 +7,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "runtime/base/json.h"
 #include "tools/console.h"
-#include "tools/tensor_files/json.h"
 
 namespace mlrt::tools {
 namespace {
+
+using internal::JsonString;
 
 constexpr std::pair<std::string_view, std::vector<std::string> LoopReport::*>
     kLists[] = {{"carried", &LoopReport::carried},
@@ -20,19 +22,19 @@ constexpr std::pair<std::string_view, std::vector<std::string> LoopReport::*>
                 {"hoisted", &LoopReport::hoisted}};
 
 void AppendQuoted(std::string* json, const std::string& text) {
-  *json += QuoteJson(text);
+  *json += JsonString(text);
 }
 
 void AppendLoop(std::string* json, const LoopReport& loop) {
-  absl::StrAppend(json, "\n  {\"name\": ", QuoteJson(loop.name),
-                  ", \"form\": ", QuoteJson(loop.form),
-                  ", \"window\": ", QuoteJson(loop.window),
+  absl::StrAppend(json, "\n  {\"name\": ", JsonString(loop.name),
+                  ", \"form\": ", JsonString(loop.form),
+                  ", \"window\": ", JsonString(loop.window),
                   ", \"block_size\": ", loop.block_size);
   for (const auto& [label, list] : kLists) {
     absl::StrAppend(json, ", \"", label, "\": [",
                     absl::StrJoin(loop.*list, ", ", AppendQuoted), "]");
   }
-  absl::StrAppend(json, ", \"reason\": ", QuoteJson(loop.reason), "}");
+  absl::StrAppend(json, ", \"reason\": ", JsonString(loop.reason), "}");
 }
 
 }  // namespace

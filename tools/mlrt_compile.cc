@@ -1,19 +1,28 @@
 // mlrt-compile: compiles a model to a .mlrt file, and explains its loops.
 
+#include <csignal>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "api/compiler.h"
 #include "tools/console.h"
+#include "tools/destination.h"
 #include "tools/explain.h"
 #include "tools/flags.h"
-#include "tools/interrupts.h"
 
 namespace mlrt::tools {
 namespace {
 
 ExitStatus Compile(CompileFlags flags) {
-  const Interrupts interrupts;
+  // The process has one thread, so writing the file can hold this off.
+  std::signal(SIGINT, [](int) { std::_Exit(kInterrupted); });
+  if (flags.output) {
+    if (const absl::Status usable =
+            CheckDestination(*flags.output, {flags.model});
+        !usable.ok())
+      return Fail(kUnusable, usable);
+  }
   std::vector<std::string> warnings;
   std::vector<LoopReport> loops;
   flags.compile.warnings = &warnings;

@@ -1,9 +1,7 @@
 // mlrt-run: runs a model, and prints, saves, checks, times or profiles it.
 
 #include <cstdio>
-#include <filesystem>
 #include <string>
-#include <system_error>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -13,6 +11,7 @@
 #include "runtime/base/status.h"
 #include "tools/compare.h"
 #include "tools/console.h"
+#include "tools/destination.h"
 #include "tools/flags.h"
 #include "tools/interrupts.h"
 #include "tools/job.h"
@@ -23,6 +22,22 @@
 
 namespace mlrt::tools {
 namespace {
+
+// --save may replace the inputs, to carry a state from one run to the next.
+absl::Status CheckDestinations(const RunFlags& flags) {
+  const JobFlags& job = flags.job;
+  const std::string tuning_file = job.tuning_file.value_or("");
+  if (flags.save_file) {
+    MLRT_RETURN_IF_ERROR(CheckValuesPath(*flags.save_file));
+    MLRT_RETURN_IF_ERROR(CheckDestination(*flags.save_file, {tuning_file}));
+  }
+  if (!flags.trace_file) return absl::OkStatus();
+  if (flags.trace_file == flags.save_file)
+    return internal::Invalid("--save and --trace name the same file");
+  return CheckDestination(*flags.trace_file,
+                          {job.model, job.inputs_file.value_or(""), tuning_file,
+                           flags.expect_file.value_or("")});
+}
 
 absl::StatusOr<Values> ReadExpected(const RunFlags& flags,
                                     const Program& program) {
@@ -42,9 +57,10 @@ ExitStatus Deliver(const RunFlags& flags, const Values& outputs,
         !saved.ok())
       return Fail(kUnusable, saved);
   } else if (!flags.bench && (flags.json || !flags.profile)) {
-    if (Print(flags.json ? FormatJsonValues(outputs) : Summarize(outputs)) !=
-        kSuccess)
-      return kUnusable;
+    const absl::StatusOr<std::string> text =
+        flags.json ? FormatJsonValues(outputs) : Summarize(outputs);
+    if (!text.ok()) return Fail(kUnusable, text.status());
+    if (Print(*text) != kSuccess) return kUnusable;
   }
   const std::vector<std::string> mismatches =
       FindMismatches(outputs, expected, flags.tolerance);
@@ -85,17 +101,8 @@ ExitStatus Measure(const RunFlags& flags, const Job& job) {
 
 ExitStatus Run(RunFlags flags) {
   const Interrupts interrupts;
-  if (std::error_code error;
-      flags.trace_file &&
-      std::filesystem::equivalent(*flags.trace_file,
-                                  flags.job.inputs_file.value_or(""), error))
-    return Fail(kUnusable,
-                internal::Invalid("--trace would overwrite the inputs"));
-  if (flags.save_file) {
-    if (const absl::Status usable = CheckValuesPath(*flags.save_file);
-        !usable.ok())
-      return Fail(kUnusable, usable);
-  }
+  if (const absl::Status usable = CheckDestinations(flags); !usable.ok())
+    return Fail(kUnusable, usable);
   const absl::StatusOr<Job> job = Job::Read(flags.job);
   if (!job.ok()) return Fail(kUnusable, job.status());
   const absl::StatusOr<Values> expected = ReadExpected(flags, job->program);

@@ -3,12 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -16,6 +13,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
 #include "tools/console.h"
+#include "tools/destination.h"
 #include "tools/flags.h"
 #include "tools/interrupts.h"
 #include "tools/job.h"
@@ -58,22 +56,6 @@ absl::StatusOr<Tuning> TuneWithProgress(const Job& job, TuneOptions options) {
   return Tune(job, options);
 }
 
-// A slip in a path should not cost the whole budget, or an input.
-absl::Status CheckDestination(const std::string& path, const JobFlags& job) {
-  std::error_code error;
-  for (const std::string& input : {job.model, job.inputs_file.value_or("")}) {
-    if (std::filesystem::equivalent(path, input, error))
-      return internal::Invalid("cannot write ", path, ": it is an input");
-  }
-  if (std::filesystem::is_directory(path, error))
-    return internal::Invalid("cannot write ", path, ": it is a folder");
-  const std::filesystem::path folder =
-      std::filesystem::path(path).parent_path() / ".";
-  if (std::filesystem::exists(path, error) || access(folder.c_str(), W_OK) == 0)
-    return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot write " + path);
-}
-
 ExitStatus Run(TuneFlags flags) {
   const Interrupts interrupts;
   if (flags.output && flags.output == flags.report)
@@ -81,7 +63,8 @@ ExitStatus Run(TuneFlags flags) {
                 internal::Invalid("-o and --report name the same file"));
   for (const std::optional<std::string>& path : {flags.output, flags.report}) {
     if (!path) continue;
-    if (const absl::Status status = CheckDestination(*path, flags.job);
+    if (const absl::Status status = CheckDestination(
+            *path, {flags.job.model, flags.job.inputs_file.value_or("")});
         !status.ok())
       return Fail(kUnusable, status);
   }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <random>
@@ -93,6 +94,14 @@ absl::Status ReplaceFile(const std::string& path,
   const std::string partial = std::filesystem::path(target).replace_filename(
       absl::StrCat(".mlrt-", absl::Hex(std::random_device()()), ".part"));
   const mode_t mode = exists ? info.st_mode & 0777 : 0666;
+  // So that they cannot end a process of one thread while `partial` exists.
+  sigset_t stops, blocked;
+  sigemptyset(&stops);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&stops, signal);
+  pthread_sigmask(SIG_BLOCK, &stops, &blocked);
+  const absl::Cleanup unblock = [&] {
+    pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+  };
   const int unnamed = OpenUnnamedBeside(target, mode);
   const int file = unnamed >= 0
                        ? unnamed

@@ -1,5 +1,6 @@
 """Drives the real server with the real tritonclient."""
 
+import os
 import queue
 import socket
 import tempfile
@@ -130,6 +131,8 @@ class Stream(Client):
 
 
 class ServerTest(unittest.TestCase):
+    binary = BINARY
+
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.models = self.folder / "models"
@@ -141,7 +144,7 @@ class ServerTest(unittest.TestCase):
 
     def start(self, *arguments):
         self.server = Server(
-            BINARY,
+            self.binary,
             self.folder / "log",
             "--poll-interval=20ms",
             "--threads=2",
@@ -178,6 +181,11 @@ class ServerTest(unittest.TestCase):
             else "StatusCode." + status
         )
         self.assertEqual(caught.exception.status(), expected)
+
+    def assert_little_memory(self, mib, limit):
+        """A sanitizer holds on to freed memory, and has its own."""
+        if "MLRT_SANITIZER" not in os.environ:
+            self.assertLess(mib, limit)
 
     def assert_same_bits(self, found, expected):
         expected = np.asarray(expected)

@@ -1,5 +1,6 @@
 """Deadlines, disconnects, overload, bad clients and shutting down."""
 
+import contextlib
 import json
 import queue
 import select
@@ -73,7 +74,8 @@ class LimitsTest(ServerTest):
         self.add("spin", SPIN)
         self.serve("--timeout=1ns")
         for client in self.clients():
-            self.assertEqual(client.outcome("spin", {"n": i64(3)}), "DEADLINE_EXCEEDED")
+            outcomes = {client.outcome("spin", {"n": i64(3)}) for _ in range(200)}
+            self.assertEqual(outcomes, {"DEADLINE_EXCEEDED"})
         self.assertEqual(self.server.metric("mlrt_iterations_total"), 0)
 
     def test_a_disconnect_stops_an_endless_loop(self):
@@ -123,7 +125,7 @@ class LimitsTest(ServerTest):
             self.assertEqual(set().union(*in_parallel(32, flood)), {"UNAVAILABLE"})
             memory.append(self.server.memory_mib())
         # Each round sends 24 MiB.
-        self.assertLess(memory[-1] - memory[0], 20)
+        self.assert_little_memory(memory[-1] - memory[0], 20)
         for client in self.clients():
             self.assertTrue(client.triton.is_server_ready())
             self.assert_refused(
@@ -161,6 +163,10 @@ class LimitsTest(ServerTest):
         status, answer = self.server.request("/v2/models/fill/infer", body)
         self.assertEqual(status, 422)
         self.assertIn(b"binary_data_output", answer)
+        self.assertEqual(self.server.metric("mlrt_requests_total", status="OK"), 0)
+        self.assertEqual(
+            self.server.metric("mlrt_requests_total", status="RESOURCE_EXHAUSTED"), 1
+        )
 
     def test_a_list_that_repeats_a_tensor_is_not_stacked(self):
         self.add(
@@ -188,16 +194,24 @@ class LimitsTest(ServerTest):
 
     def test_an_upload_that_trickles_has_a_limit(self):
         self.serve("--stall-timeout=100ms")
-        connection = self.connect(
-            b"POST /v2 HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n"
-        )
-        while not select.select([connection], [], [], 0.01)[0]:
-            connection.sendall(bytes(16 << 10))
+
+        def answered_connection():
+            """A new one is dropped if this process stalls, but an idle one is not."""
+            with contextlib.suppress(ConnectionError):
+                connection = self.connect(b"GET /v2 HTTP/1.1\r\n\r\n")
+                return read_response(connection)[0] == 200 and connection
+
+        connection = wait_until(answered_connection)
+        connection.sendall(b"POST /v2 HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n")
+        with contextlib.suppress(ConnectionError):  # It has answered and closed.
+            while not select.select([connection], [], [], 0.01)[0]:
+                connection.sendall(bytes(16 << 10))
         self.assertEqual(read_response(connection)[0], 408)
 
     def test_oversized_and_malformed_requests(self):
         self.add("echo", identity(x="u8[?]"))
         self.serve("--max-request-size=1MiB")
+        before = self.server.memory_mib("VmHWM")
         start = b"POST /v2/models/echo/infer HTTP/1.1\r\n"
         chunk = b"80000\r\n" + bytes(0x80000) + b"\r\n"
         for expected, words, data in (
@@ -226,6 +240,7 @@ class LimitsTest(ServerTest):
             status, body = read_response(self.connect(data))
             self.assertEqual(status, expected, data[:80])
             self.assertIn(words, json.loads(body)["error"])
+        self.assert_little_memory(self.server.memory_mib("VmHWM") - before, 20)
         http, grpc_client = self.clients()
         large = {"x": np.zeros(2 << 20, np.uint8)}
         self.assertEqual(http.outcome("echo", large), "413")
@@ -250,7 +265,8 @@ class LimitsTest(ServerTest):
         deaf = self.connect(request)
         deaf.recv(1)
         silent = self.connect()
-        stalled = [self.connect(request[:length]) for length in [20, -5] * 100]
+        # Each is logged, and past 100 lines in a second the log leaves some out.
+        stalled = [self.connect(request[:length]) for length in [20, -5] * 40]
         channel = self.enterContext(grpc.insecure_channel(self.server.grpc_url))
         never = queue.Queue()
         self.addCleanup(never.put, None)
@@ -270,6 +286,19 @@ class LimitsTest(ServerTest):
         self.server.wait_for_log("the response stalled")
         self.assertLess(len(deaf.makefile("rb").read()), 4 * 10**7)
 
+    def test_too_many_connections(self):
+        wrapper = self.folder / "few-files"
+        wrapper.write_text(f'#!/bin/sh\nulimit -n 200\nexec "{BINARY}" "$@"\n')
+        wrapper.chmod(0o755)
+        self.binary = wrapper
+        self.serve("--stall-timeout=1h")
+        connections = [self.connect() for _ in range(100)]
+        status, body = read_response(connections[-1])
+        self.assertEqual(status, 503)
+        self.assertIn(b"too many connections", body)
+        connections[0].sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
+        self.assertEqual(read_response(connections[0])[0], 200)
+
     def test_large_messages_share_a_budget(self):
         self.add("fill", FILL)
         self.serve("--stall-timeout=1h")
@@ -284,6 +313,7 @@ class LimitsTest(ServerTest):
             deaf.append(self.connect(http_post("fill", body.encode())))
             statuses.append(deaf[-1].makefile("rb").read(12)[-3:])
         self.assertEqual(statuses, [b"200", b"200", b"503"])
+        self.assertEqual(self.server.metric("mlrt_requests_total", status="OK"), 2)
         large = {"shape": np.zeros(5 << 20, i64)}  # Three copies of it do not fit.
         self.assert_refused(
             self.client(), "UNAVAILABLE", "large messages", "fill", large

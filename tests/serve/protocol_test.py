@@ -5,6 +5,7 @@ import json
 import random
 import re
 import subprocess
+import tomllib
 import unittest
 from pathlib import Path
 
@@ -96,6 +97,7 @@ class ProtocolTest(ServerTest):
     def test_health_and_metadata(self):
         self.add("two words", identity(a="f32[?,3]", n="i64"), version=7)
         self.serve()
+        project = tomllib.loads(Path("pyproject.toml").read_text())
         for client in self.clients():
             triton = client.triton
             as_json = {"as_json": True} if client.protocol == "grpc" else {}
@@ -105,10 +107,9 @@ class ProtocolTest(ServerTest):
                 [True, True, False],
             )
             self.assertFalse(triton.is_model_ready("absent"))
-            self.assertIn(
-                "binary_tensor_data",
-                triton.get_server_metadata(**as_json)["extensions"],
-            )
+            server = triton.get_server_metadata(**as_json)
+            self.assertIn("binary_tensor_data", server["extensions"])
+            self.assertEqual(server["version"], project["project"]["version"])
             metadata = triton.get_model_metadata("two words", **as_json)
             self.assertEqual(
                 (metadata["name"], metadata["versions"]), ("two words", ["7"])
@@ -174,6 +175,9 @@ class ProtocolTest(ServerTest):
         for given in (inputs, [*inputs, json_input("maybe", "FP32", [], [3])]):
             _, body = self.server.request("/v2/models/m/infer", {"inputs": given})
             self.assertEqual(json.loads(body)["outputs"], given)
+        rows = json_input("rows", "INT64", [65537], [0] * 65537)
+        _, body = self.server.request("/v2/models/m/infer", {"inputs": [rows]})
+        self.assertIn(b"at most 65536 rows", body)
 
     def test_requested_outputs_and_ids(self):
         self.add("m", identity(a="i64", b="i64", c="i64"))
@@ -233,9 +237,11 @@ class ProtocolTest(ServerTest):
                 "UNIMPLEMENTED",
             )
         bomb = gzip.compress(b" " * (100 << 20), 1)
+        before = self.server.memory_mib("VmHWM")
         self.assertEqual(
             self.server.request(ECHO, bomb, Content_Encoding="gzip")[0], 413
         )
+        self.assert_little_memory(self.server.memory_mib("VmHWM") - before, 20)
         self.assertEqual(
             self.server.request(ECHO, bomb[:50], Content_Encoding="gzip")[0], 400
         )
@@ -283,6 +289,7 @@ class ProtocolTest(ServerTest):
             ("nests more than", '{"a":' + "[" * 10**5 + "]" * 10**5 + "}"),
             ("no 'inputs'", {}),
             ("'id' is longer", echo_request() | {"id": "a" * 1025}),
+            ("256 bytes", echo_request() | {"parameters": {"sequence_id": "a" * 257}}),
             ("more data than its shape", echo_request(shape=[1])),
             ("'inputs' must be an array", {"inputs": {}}),
             ("more than 4096", {"inputs": echo_request()["inputs"] * 5000}),
@@ -466,11 +473,8 @@ class ProtocolTest(ServerTest):
             "mlrt_run_peak_memory_bytes",
         ):
             self.assertEqual(metric(name + "_count", model="spin"), 2)
-        self.assertAlmostEqual(
-            metric("process_resident_memory_bytes") / 2**20,
-            self.server.memory_mib(),
-            delta=5,
-        )
+        resident = metric("process_resident_memory_bytes") / 2**20
+        self.assert_little_memory(abs(resident - self.server.memory_mib()), 5)
         self.assertNotIn(b"forged", self.server.request("/metrics")[1])
         self.assertEqual(self.server.log().count("event=request_failed"), 6)
         for line in self.server.log().splitlines():

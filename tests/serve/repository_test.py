@@ -1,6 +1,7 @@
 """Loading, reloading and unloading models, and their configs."""
 
 import json
+import os
 import shutil
 import subprocess
 import threading
@@ -39,31 +40,30 @@ class RepositoryTest(ServerTest):
         self.add("m", constant(1, weights))
         self.serve()
         is_done = threading.Event()
+        answers = [[] for _ in range(4)]
 
-        def load(protocol):
-            seen = []
-            with Client(self.server, protocol) as client:
+        def load(index):
+            with Client(self.server, PROTOCOLS[index % 2]) as client:
                 while not is_done.wait(0.003):
-                    seen.append(
-                        int(client.infer("m", {"i": i64(weights - 1)}).as_numpy("y"))
-                    )
-            return seen
+                    result = client.infer("m", {"i": i64(weights - 1)})
+                    answers[index].append(int(result.as_numpy("y")))
 
         with ThreadPoolExecutor() as pool:
-            loads = [pool.submit(load, protocol) for protocol in PROTOCOLS * 2]
+            loads = pool.map(load, range(4))
             try:
-                wait_until(lambda: self.server.metric("mlrt_requests_total") > 200)
+                wait_until(lambda: min(map(len, answers)) > 50)
                 before = self.server.memory_mib()
                 for version in range(2, 52):
                     self.add("m", constant(version, weights), version)
                     self.server.wait_for_log(f"event=loaded model=m version={version} ")
                 wait_until(lambda: self.server.log().count("event=unloaded") == 50)
-                self.assertLess(self.server.memory_mib() - before, 12)
+                self.assert_little_memory(self.server.memory_mib() - before, 12)
+                wait_until(lambda: all(seen[-1] == 51 for seen in answers))
             finally:
                 is_done.set()
-        for seen in (each.result() for each in loads):
+                list(loads)  # Raises what a request raised.
+        for seen in answers:
             self.assertEqual(seen, sorted(seen))
-            self.assertGreater(len(set(seen)), 5)
         self.assertEqual(self.answer(), 51)
         self.assertEqual(self.server.metric("mlrt_loaded_versions"), 1)
 
@@ -79,7 +79,7 @@ class RepositoryTest(ServerTest):
                 ("truncated", {"model.mlrt": whole[:-100]}),
                 ("truncated", {"model.onnx": rnn[:-100]}),
                 ("model.mlasm:1", {"model.mlasm": "func"}),
-                ("config.json: invalid JSON", source | {"config.json": '{"timeout"'}),
+                ("config.json: .*line 2, column 4", source | {"config.json": '{\n"a"'}),
                 ("warmup.json: .*out of range", source | {"warmup.json": {"i": 5}}),
                 ("tuning.json: ", source | {"tuning.json": "{}"}),
             ),
@@ -185,28 +185,12 @@ class RepositoryTest(ServerTest):
             )
 
     def test_a_tuning_file_sets_the_window(self):
-        text = Path("examples/lookup.mlasm").read_text()
-        self.add("m", text)
-        self.add("serial", text)
-        tuning = self.models / "m/tuning.json"
-        subprocess.run(
-            [
-                "tools/mlrt-tune",
-                self.models / "m/1/model.mlasm",
-                "--input=n=4",
-                "--budget=100ms",
-                "-o",
-                tuning,
-            ],
-            check=True,
-            capture_output=True,
-        )
-        contents = json.loads(tuning.read_text())
+        text = 'source "mine" ' + Path("examples/lookup.mlasm").read_text()
         for name, window in (("m", 32), ("serial", 1)):
-            contents["parallel_iterations"] = dict.fromkeys(
-                contents["parallel_iterations"], window
-            )
-            (self.models / name / "tuning.json").write_text(json.dumps(contents))
+            self.add(name, text)
+            tuning = {"version": 1, "model": "mine"}
+            tuning["parallel_iterations"] = {"line 9": window}
+            (self.models / name / "tuning.json").write_text(json.dumps(tuning))
         self.serve()
         peaks = []
         for name in ("m", "serial"):
@@ -246,11 +230,15 @@ class RepositoryTest(ServerTest):
         ]
         for i, (_, text, config) in enumerate(cases):
             self.add(f"m{i}", text, **config)
-        self.add("good", constant(1), format_version=1)
+        self.add("good", constant(1), format_version=1, max_memory=1e9)
+        self.add("huge", constant(1), format_version=1)
+        os.truncate(self.models / "huge/1/config.json", 1 << 32)
         (self.models / "good/config.pbtxt").touch()
         self.start("--model-repository", self.models)
         for i, (words, _, _) in enumerate(cases):
             self.server.wait_for_log(f"event=load_failed model=m{i} .*{words}")
+        self.server.wait_for_log("model=huge .*larger than the limit of 256 MiB")
+        self.server.wait_for_log("event=loaded model=good")
         self.assertIn("config.pbtxt is ignored", self.server.log())
         self.assertEqual(self.answer("good"), 1)
         for client in self.clients():

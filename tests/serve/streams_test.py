@@ -55,6 +55,16 @@ TENSOR = """
       %next = add %shifted, %digit
       return %next
     }"""
+# Keeps x, beside a variable that never changes and so does not count.
+KEEPER = """
+    var @kept: u8[?] = u8[1] 0
+    var @weights: u8[?] = u8[5000] 1
+    func @main(%x: u8[?], %i: i64) -> (y: u8) {
+      assign @kept(%x)
+      %weights = read @weights
+      %y = gather %weights, %i
+      return %y
+    }"""
 STATE = {"state": [{"input": "state", "output": "next"}]}
 # Tells each row the size of its batch.
 BATCHED = """
@@ -151,7 +161,7 @@ class StreamTest(ServerTest):
         self.assertEqual(list(next(call).infer_response.outputs[0].shape), [10_000])
         # Unchecked, the loop would have ended at its memory limit.
         self.assert_idle(requests=1)
-        self.assertLess(self.server.memory_mib(), 500)
+        self.assert_little_memory(self.server.memory_mib(), 500)
         call.cancel()
         self.assert_idle()
 
@@ -198,6 +208,43 @@ class SequenceTest(ServerTest):
             91,
         )
         self.assertEqual(self.server.metric("mlrt_open_sequences"), 2)
+
+    def test_a_failed_start_or_end_changes_nothing(self):
+        self.add("m", VARIABLE, sequences={"max_sequences": 1})
+        self.serve()
+        client = self.client()
+
+        def fail(**flags):
+            outcome = client.outcome("m", digit(0), sequence_id=1, **flags)
+            self.assertEqual(outcome, "INVALID_ARGUMENT")
+
+        fail(sequence_start=True)
+        self.assertEqual(self.server.metric("mlrt_open_sequences"), 0)
+        self.assert_refused(
+            client, "INVALID_ARGUMENT", "not open", "m", digit(1), sequence_id=1
+        )
+        self.step(client, "m", 1, 4, sequence_start=True)
+        fail(sequence_start=True)
+        fail(sequence_end=True)
+        self.assertEqual(self.step(client, "m", 1, 5, sequence_end=True), 45)
+        self.assertEqual(self.step(client, "m", 2, 3, sequence_start=True), 3)
+
+    def test_the_state_of_all_sequences_has_a_limit(self):
+        self.add("m", KEEPER, sequences={"max_memory": 1000})
+        self.serve()
+        client = self.client("http")
+
+        def keep(sequence, size, **flags):
+            arrays = {"x": np.zeros(size, np.uint8), "i": i64(0)}
+            return client.outcome("m", arrays, sequence_id=sequence, **flags)
+
+        self.assertEqual(keep(1, 600, sequence_start=True), "OK")
+        self.assertEqual(keep(2, 600, sequence_start=True), "RESOURCE_EXHAUSTED")
+        self.assertEqual(keep(2, 400, sequence_start=True), "OK")
+        self.assertEqual(keep(1, 600), "OK")
+        self.assertEqual(keep(2, 401), "RESOURCE_EXHAUSTED")
+        self.assertEqual(keep(2, 1), "INVALID_ARGUMENT")  # That closed it.
+        self.assertEqual(keep(1, 1000), "OK")
 
     def test_a_stream_may_send_far_ahead(self):
         self.add("tensor", TENSOR, sequences=STATE)
@@ -248,15 +295,9 @@ class SequenceTest(ServerTest):
         self.step(client, "variable", 1, 4, sequence_start=True)
         with Stream(self.server) as stream:
             stream.send("variable", digit(1, FOREVER), sequence_id=1)
-            self.wait_for_active(1)
-            self.assert_refused(
-                client,
-                "DEADLINE_EXCEEDED",
-                "earlier request",
-                "variable",
-                digit(2),
-                sequence_id=1,
-                timeout=20_000,
+            stream.send("variable", digit(2), sequence_id=1, timeout=20_000)
+            self.assertRaisesRegex(
+                InferenceServerException, "^DEADLINE.*earlier request", stream.receive
             )
         self.assertEqual(self.step(client, "variable", 1, 3), 43)
 

@@ -1,6 +1,7 @@
 """What the tests of the tools share."""
 
 import os
+import resource
 import subprocess
 import tempfile
 import unittest
@@ -14,6 +15,12 @@ ENDLESS = """
       %last = while true, 0 (%i, %previous) { yield true, %i }
       return %last
     }"""
+
+
+def cap_memory():
+    """For preexec_fn. A sanitizer's shadow memory would pass any cap."""
+    if "MLRT_SANITIZER" not in os.environ:
+        resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
 
 
 class ToolTest(unittest.TestCase):
@@ -49,6 +56,9 @@ class ToolTest(unittest.TestCase):
 
     def run_model(self, arguments="", status=0, says="", **options):
         return self.tool("run", "m.mlasm " + arguments, status, says, **options)
+
+    def assert_refused_cheaply(self, arguments, says):
+        self.run_model(arguments, 2, says, preexec_fn=cap_memory)
 
     def assert_saved(self, expected):
         with np.load("out.npz") as saved:

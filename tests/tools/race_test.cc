@@ -30,12 +30,15 @@ class NoisyTrials final : public Trials {
     const double noise =
         0.96 + 0.08 * static_cast<double>(random_() % 1000) / 1000;
     const double time =
+        std::exchange(stall, 0) +
         times_.at(window) * noise * (1.25 + 0.25 * std::sin(spent_ / 100));
     const double allowed = std::min(budget_ - spent_, 100.0);
     spent_ += std::min(time, allowed);
     return time > allowed ? std::nullopt : std::optional(time);
   }
   double Spent() override { return spent_ / budget_; }
+
+  double stall = 0;  // Of the next trial.
 
  private:
   const Times times_;
@@ -91,6 +94,12 @@ TEST(RaceTest, SlowWindowsDoNotUseUpTheBudget) {
   EXPECT_EQ(result.Of(1).rounds, 0);
   EXPECT_FALSE(result.Of(2).has_interval());
   EXPECT_NEAR(result.Of(256).speedup.median, 2, 0.05);
+}
+
+TEST(RaceTest, OneStallDoesNotEndTheRace) {
+  NoisyTrials trials({{kAutoWindow, 2}, {4, 1}}, 1000, 0);
+  trials.stall = 500;
+  EXPECT_EQ(Race(kAutoWindow, {4}, trials).value().chosen, 4);
 }
 
 TEST(RaceTest, TooFewRoundsDecideNothing) {

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import re
 import resource
 import signal
@@ -93,7 +94,8 @@ class NumpyFilesTest(ToolTest):
         x = np.full(100, 1.5, "f4")
         good = npy_bytes(x)
         for data, words in [
-            (b"", "not a .npy file"),
+            (b"", "it is empty"),
+            (b"1,2,3", "not a .npy file"),
             (good[:20], "truncated"),
             (good[:-1], "truncated"),
             (good + b"x", "too long"),
@@ -108,9 +110,59 @@ class NumpyFilesTest(ToolTest):
         np.savez("in.npz", x=x)
         archive = Path("in.npz").read_bytes()
         flipped = archive.replace(x[:1].tobytes(), b"\0\0\0\0", 1)
-        for data, words in [(flipped, "CRC"), (archive[:-30], "zip"), (good, "zip")]:
+        for data, words in [(flipped, "CRC"), (archive[:-30], "truncated")]:
             Path("in.npz").write_bytes(data)
             self.run_model("--inputs in.npz", 2, words)
+
+    def test_another_file_in_place_of_one_is_named(self):
+        self.identity(x="f32[*]")
+        np.savez("in.npz", x=1)
+        kinds = {
+            "a .npy file": npy_bytes(np.array(1)),
+            "a .npz file": Path("in.npz").read_bytes(),
+            "JSON": b'{"x": 1}',
+            "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
+            "a Python pickle": pickle.dumps(np.array(1)),
+            "a web page": b"<!DOCTYPE html>",
+            "empty": b"",
+        }
+        for flag, name, expected in [
+            ("--input x=", "x.npy", "a .npy file"),
+            ("--inputs ", "in.npz", "a .npz file"),
+            ("--inputs ", "in.json", "JSON"),
+        ]:
+            for kind in kinds.keys() - {expected}:
+                Path(name).write_bytes(kinds[kind])
+                self.run_model(flag + name, 2, f"it is {kind}")
+        np.save("x.npy", np.array([{}]))
+        self.run_model("--input x=x.npy", 2, "pickled Python objects")
+        self.run_model("--input x=in.npz", 2, "must end in .npy")
+        self.run_model("--inputs x.npy", 2, "must end in .npz or .json")
+
+    def test_a_zip_bomb(self):
+        self.identity(x="u8[*]")
+        data = npy_bytes(np.zeros(80 << 20, "u1"))
+        for method, contents, sizes, words in [
+            (zipfile.ZIP_DEFLATED, data[:200], [2**64 - 1], "past the limit"),
+            (zipfile.ZIP_DEFLATED, data[:200], [3 << 30] * 2, "past the limit"),
+            (zipfile.ZIP_DEFLATED, data, [200], "'0': "),  # It lies about its size.
+            (zipfile.ZIP_BZIP2, data[:200], [200], "another method"),
+        ]:
+            with zipfile.ZipFile("in.npz", "w", method, compresslevel=1) as archive:
+                for index, size in enumerate(sizes):
+                    archive.writestr(f"{index}.npy", contents)
+                    archive.infolist()[-1].file_size = size
+            self.assert_refused_cheaply("--inputs in.npz", words)
+
+    def test_a_long_header(self):
+        self.identity(x="u8[*]")
+        # Putting these elements in order would take minutes.
+        for ones, words in [(30_000, "rank 30001"), (40_000, "over 65536 bytes")]:
+            shape = "1," * ones + "4000000"
+            header = f"{{'descr': 'u1', 'fortran_order': True, 'shape': ({shape})}}"
+            start = b"\x93NUMPY\2\0" + len(header).to_bytes(4, "little")
+            Path("x.npy").write_bytes(start + header.encode() + bytes(4_000_000))
+            self.assert_refused_cheaply("--input x=x.npy", words)
 
 
 class JsonTest(ToolTest):
@@ -160,7 +212,7 @@ class JsonTest(ToolTest):
             ("bool", "2", "2 is not a valid bool"),
             ("f32[*]", "[[1],[2,3]]", "its rows differ in shape"),
             ("f32[*]", "[1,", "invalid JSON"),
-            ("f32[*]", "[" * 50000 + "]" * 50000, "its arrays nest too deeply"),
+            ("f32[*]", "[" * 50000 + "]" * 50000, "the JSON nests more than 32 deep"),
             ("list<i64>", "[1,{}]", "element 1: an object is not a valid i64"),
         ]:
             self.identity(x=kind)
@@ -170,12 +222,34 @@ class JsonTest(ToolTest):
         self.identity(x="i64")
         for text, words in [
             ("[1]", "expected a JSON object"),
-            ('{"x": 1, "x": 2}', "'x' is given twice"),
+            ('{"x": 1, "x": 2}', '"x" is given twice'),
             ('{"x": 1,\n"NaN": 2}', "unknown name 'NaN': expected 'x' (i64)"),
             ('{"x": 1\n"y"', "line 2"),
+            ('{"x": 1', "unexpected end of input"),
         ]:
             Path("in.json").write_text(text)
             self.run_model("--inputs in.json", 2, words)
+
+    def test_a_file_saved_on_windows(self):
+        self.identity(x="f32[2]")
+        text = json.dumps({"x": [np.nan, 1.5]}, indent=2) + "\n"
+        Path("in.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+        self.assertEqual(self.run_model("--inputs in.json"), "x: f32[2] = [NaN, 1.5]\n")
+        Path("in.json").write_text(text, encoding="utf-16")
+        self.run_model("--inputs in.json", 2, "it is UTF-16; save it as UTF-8")
+
+    def test_limits(self):
+        self.identity(x="f32[*]")
+        Path("in.json").write_text('{"x":' + "[" * 2_000_000)
+        self.assert_refused_cheaply("--inputs in.json", "nests more than 32 deep")
+        os.truncate("in.json", (256 << 20) + 1)
+        self.assert_refused_cheaply("--inputs in.json", "at most 256 MiB")
+        # A parser that took quadratic time would need many minutes.
+        Path("in.json").write_text(json.dumps({"x": [{}] * 500_000}))
+        self.run_model("--inputs in.json", 2, "an object is not a valid f32")
+        np.save("x.npy", np.zeros((2**40, 0), "f4"))
+        for flag in ("--json", "--save out.json"):
+            self.run_model(f"--input x=x.npy {flag}", 2, "empty rows")
 
 
 class RunTest(ToolTest):
@@ -275,6 +349,14 @@ class RunTest(ToolTest):
             self.assertEqual(Path(name).read_text(), "old")
             os.remove(name)
             self.assertEqual(os.listdir(), ["m.mlasm"])
+
+    def test_no_tool_overwrites_what_it_reads(self):
+        self.model("func @main() {}")
+        Path("in.json").write_text("{}")
+        self.tool("compile", "m.mlasm -o ./m.mlasm", 2, "it is an input")
+        self.run_model("--trace m.mlasm", 2, "it is an input")
+        self.run_model("--inputs in.json --trace in.json", 2, "it is an input")
+        self.run_model("--save out.json --trace out.json", 2, "the same file")
 
     def test_bench_prints_one_object(self):
         self.identity(x="i64")

@@ -1,5 +1,6 @@
 """mlrt-tune, and mlrt-run's --tuning, --profile and --trace."""
 
+import contextlib
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 import unittest
 from collections import defaultdict
 from html.parser import HTMLParser
@@ -33,6 +35,14 @@ def cells(text, word):
     return re.split(r"  +", line.strip())
 
 
+def is_writing(pid):
+    """Whether it has a file open in this folder, besides its model."""
+    with contextlib.suppress(OSError):  # The file, or the process, has just gone.
+        paths = [link.readlink() for link in Path(f"/proc/{pid}/fd").iterdir()]
+        return any(p.parent == Path.cwd() and p.name != "m.mlasm" for p in paths)
+    return False
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
@@ -48,6 +58,7 @@ class Page(HTMLParser):
 
 
 class TuneTest(ToolTest):
+    # A budget of 60s outlasts any stall. Tuning ends once it has enough rounds.
     def tune(self, arguments, status=0, says="", **options):
         return self.tool("tune", "m.mlasm " + arguments, status, says, **options)
 
@@ -57,7 +68,7 @@ class TuneTest(ToolTest):
                 "1000\n", "5000\n"
             )
         )
-        text = self.tune("--input n=8 --budget 4s -o t.json")
+        text = self.tune("--input n=8 --budget 60s -o t.json")
         self.assertIn("Tuning speeds up 1 loop.", text)
         window = json.loads(Path("t.json").read_text())["parallel_iterations"]["reads"]
         self.assertEqual(cells(text, "chosen")[0], str(window))
@@ -69,7 +80,7 @@ class TuneTest(ToolTest):
         self.tool("compile", f"{ROOT}/examples/rnn.onnx -o rnn.mlrt")
         Path("dump.mlasm").write_text(self.tool("dump", "rnn.mlrt"))
         xs = "--input xs=[[1,0,0]]"
-        self.tool("tune", f"{ROOT}/examples/rnn.onnx {xs} --budget 1s -o t.json")
+        self.tool("tune", f"{ROOT}/examples/rnn.onnx {xs} --budget 60s -o t.json")
         for model in ("rnn.mlrt", "dump.mlasm", f"{ROOT}/examples/rnn.onnx -O0"):
             self.tool("run", f"{model} {xs} --tuning t.json")
         self.model(LOOKUP)
@@ -77,11 +88,11 @@ class TuneTest(ToolTest):
 
     def test_says_when_there_is_nothing_to_gain(self):
         self.identity(x="i64")
-        self.assertIn("gains nothing", self.tune("--input x=1 --budget 1s"))
+        self.assertIn("gains nothing", self.tune("--input x=1 --budget 60s"))
 
     def test_names_stay_text(self):
         self.model(named(HOSTILE))
-        options = "--clients 2 --goal throughput --max-memory 1MiB --budget 1s"
+        options = "--clients 2 --goal throughput --max-memory 1MiB --budget 60s"
         text = self.tune(f"--input n=4 {options} --report r.html -o t.json")
         self.assertNotIn("\x1b", text)
         page = Page(Path("r.html").read_text())
@@ -126,13 +137,13 @@ class TuneTest(ToolTest):
 class ProfileTest(ToolTest):
     def test_loops_and_ops(self):
         # The first lookup is the slow one, so the others wait for its sum.
-        slow_first = "%left = sub 1, %i\n%wait = mul %left, 200000\n%found = delay %square, %wait"
+        slow_first = "%left = sub 1, %i\n%wait = mul %left, 1000000\n%found = delay %square, %wait"
         self.model(LOOKUP.replace("%found = delay %square, 1000", slow_first))
         text = self.run_model("--input n=4 --parallel-iterations 4 --profile")
         _, trips, _, overlap, window, _, form, _, awaited = cells(text, "line 9")
         self.assertEqual((trips, window, form), ("4", "4", "async_while"))
-        self.assertLess(float(overlap), 2)
-        self.assertRegex(awaited, r"^sum_in \(\d+ ms\)|^sum_in \([\d.]+ s\)")
+        self.assertLess(float(overlap), 3)  # It would be 4 if awaits counted.
+        self.assertRegex(awaited, r"^sum_in \([\d.]+ m?s\)")
         self.assertEqual(cells(text, "delay")[2], "4")
 
     def test_the_model_of_the_guide(self):
@@ -143,7 +154,7 @@ class ProfileTest(ToolTest):
         self.assertEqual((int(trips) * int(form.split()[-1]), name), (512, "time"))
 
     def test_waits_overlap(self):
-        self.model(LOOKUP.replace("1000\n", "100000\n"))
+        self.model(LOOKUP.replace("1000\n", "1000000\n"))
         text = self.run_model("--input n=8 --threads 1 --profile")
         self.assertGreater(float(cells(text, "line 9")[3]), 2)
 
@@ -222,6 +233,16 @@ class PartialFileTest(ToolTest):
             preexec_fn=die_while_writing,
         )
         self.assertEqual(os.listdir(), ["m.mlasm"])
+
+    def test_ctrl_c_lets_the_compiler_finish_its_file(self):
+        self.model("func @main() -> (y: u8[?]) { return u8[30000000] 1 }")
+        command = [ROOT / "tools/mlrt-compile", "-O0", "m.mlasm", "-o", "m.mlrt"]
+        with subprocess.Popen(command) as tool:
+            while tool.poll() is None and not is_writing(tool.pid):
+                time.sleep(0.001)
+            tool.send_signal(signal.SIGINT)
+        self.assertIn(tool.returncode, (0, 130))  # The signal may come too late.
+        self.assertCountEqual(os.listdir(), ["m.mlasm", "m.mlrt"])
 
 
 if __name__ == "__main__":

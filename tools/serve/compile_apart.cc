@@ -25,6 +25,7 @@
 #include "api/compiler.h"
 #include "runtime/base/status.h"
 #include "tools/serve/config.h"
+#include "tools/tensor_files/json.h"
 
 namespace mlrt::serve {
 namespace {
@@ -90,6 +91,11 @@ std::string MemoryFile::path() const {
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);
   if (!file) return SystemError("read " + path, errno);
+  if (std::error_code error;
+      fs::file_size(path, error) > tools::kLargestJson && !error) {
+    return internal::Invalid(path, " is larger than the limit of ",
+                             tools::kLargestJson >> 20, " MiB");
+  }
   std::ostringstream text;
   text << file.rdbuf();
   return std::move(text).str();

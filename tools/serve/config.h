@@ -26,6 +26,7 @@ struct SequenceConfig {
   std::vector<StateTensor> state;
   absl::Duration idle_timeout = absl::Seconds(60);
   int64_t max_sequences = 1000;
+  int64_t max_memory = int64_t{4} << 30;  // For the state of them all.
 };
 
 // A model's config.json (docs/server.md).

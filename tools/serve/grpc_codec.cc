@@ -11,7 +11,6 @@
 #include "runtime/base/status.h"
 #include "tools/serve/inference.pb.h"
 #include "tools/serve/log.h"
-#include "tools/serve/request_limits.h"
 #include "tools/tensor_files/elements.h"
 
 namespace mlrt::serve {
@@ -198,7 +197,7 @@ std::string EncodeGrpcHealth(bool is_healthy) {
 std::string EncodeGrpcServerMetadata() {
   proto::ServerMetadataResponse message;
   message.set_name(kServerName);
-  message.set_version(kServerVersion);
+  message.set_version(ServerVersion());
   for (const std::string_view extension : kExtensions)
     message.add_extensions(extension);
   return message.SerializeAsString();

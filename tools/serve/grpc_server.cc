@@ -23,7 +23,6 @@
 #include "runtime/base/status.h"
 #include "tools/serve/grpc_codec.h"
 #include "tools/serve/log.h"
-#include "tools/serve/request_limits.h"
 
 namespace mlrt::serve {
 namespace {
@@ -64,6 +63,18 @@ grpc::ByteBuffer ToBuffer(std::string bytes) {
       owner->data(), owner->size(),
       [](void* owned) { delete static_cast<std::string*>(owned); }, owner);
   return grpc::ByteBuffer(&slice, 1);
+}
+
+// A response is refused for lack of room only if its client could safely ask
+// again.
+absl::Status MakeRoom(const InferResponse& response, bool may_refuse,
+                      BufferBudget::Claim& claim) {
+  claim.Release();
+  if (response.size() > kLargestResponse)
+    return absl::ResourceExhaustedError(
+        "the response is past gRPC's limit of 2 GiB");
+  absl::Status room = claim.GrowTo(response.size());
+  return may_refuse ? std::move(room) : absl::OkStatus();
 }
 
 // The methods that answer at once.
@@ -232,19 +243,20 @@ class Call final : public grpc::ServerGenericBidiReactor,
     claim->Release();
     const bool is_step =
         decoded.request.ok() && !decoded.request->sequence_id.empty();
-    Service::Done done = [self = shared_from_this(), claim, is_step,
+    Service::Done done = [self = shared_from_this(), claim,
                           names =
                               InferResponse{decoded.model.name,
                                             decoded.model.version, decoded.id}](
                              absl::StatusOr<InferResponse> response) {
+      if (response.ok())
+        return self->Answer(*std::move(response), std::nullopt, claim);
       claim->Release();
-      if (!response.ok()) return self->Fail(names, response.status());
-      self->Answer(*std::move(response), std::nullopt, /*may_refuse=*/!is_step);
+      self->Fail(names, response.status());
     };
     auto ticket =
         shared_.service.Admit(decoded.model.name, decoded.model.version);
     if (ticket.ok() && decoded.request.ok()) {
-      if (absl::Status room = claim->GrowTo(InputBytes(*decoded.request));
+      if (absl::Status room = claim->GrowTo(decoded.request->size());
           !room.ok())
         ticket = std::move(room);
     }
@@ -260,13 +272,16 @@ class Call final : public grpc::ServerGenericBidiReactor,
                                  : absl::OkStatus();
     if (ticket.ok()) {
       Caller caller = {arrival, deadline_, cancellation_};
+      caller.make_room = [claim, is_step](const InferResponse& response) {
+        return MakeRoom(response, /*may_refuse=*/!is_step, *claim);
+      };
       if (is_stream_) {
         caller.on_iteration = [self = shared_from_this()](
                                   InferResponse response, Iteration iteration) {
           // A fiber's stack is too small for more.
           self->Post([self, response = std::move(response),
                       iteration = std::move(iteration)] {
-            self->Answer(response, iteration, /*may_refuse=*/false);
+            self->AnswerIteration(response, iteration);
           });
         };
       }
@@ -286,25 +301,20 @@ class Call final : public grpc::ServerGenericBidiReactor,
     });
   }
 
-  // Runs on any thread. Responses take their places in the order of these
-  // calls, however long each takes to encode. One is refused for lack of room
-  // only if its client could safely ask again.
-  void Answer(InferResponse response, std::optional<Iteration> iteration,
-              bool may_refuse) {
-    const size_t size = response.size();
+  // If it is too large, the run's own answer, which holds its rows too, will
+  // say so.
+  void AnswerIteration(const InferResponse& response,
+                       const Iteration& iteration) {
     const auto claim = std::make_shared<BufferBudget::Claim>(shared_.budget);
-    absl::Status room = claim->GrowTo(size);
-    if (!may_refuse) room = absl::OkStatus();
-    if (size > kLargestResponse)
-      room = absl::ResourceExhaustedError(
-          "the response is past gRPC's limit of 2 GiB");
-    if (!room.ok()) {
-      LogSparingly("response_dropped", {{"error", room.message()}});
-      // The run's own answer, which holds these rows too, will say why.
-      if (!iteration)
-        Fail({response.model, response.version, response.id}, room);
-      return;
-    }
+    if (MakeRoom(response, /*may_refuse=*/false, *claim).ok())
+      Answer(response, iteration, claim);
+  }
+
+  // Runs on any thread. Responses take their places in the order of these
+  // calls, however long each takes to encode.
+  void Answer(InferResponse response, std::optional<Iteration> iteration,
+              const std::shared_ptr<BufferBudget::Claim>& claim) {
+    const size_t size = response.size();
     const auto message =
         std::make_shared<Message>(Message{.is_final = !iteration,
                                           .iteration = std::move(iteration),
@@ -342,6 +352,8 @@ class Call final : public grpc::ServerGenericBidiReactor,
     is_writing_ = false;
     stall_time_ = absl::InfiniteFuture();
     if (outbox_.front()->is_final) --unanswered_;
+    // The request may still share the claim, but is done with it.
+    if (outbox_.front()->claim != nullptr) outbox_.front()->claim->Release();
     outbox_.pop_front();
     if (!ok) cancellation_.Cancel();
     Advance();

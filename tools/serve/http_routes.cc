@@ -12,13 +12,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "runtime/base/json.h"
 #include "runtime/base/status.h"
 #include "tools/serve/json_codec.h"
-#include "tools/serve/log.h"
 #include "tools/serve/metrics.h"
-#include "tools/serve/request_limits.h"
 #include "tools/serve/threads.h"
-#include "tools/tensor_files/json.h"
 #include "zlib.h"
 
 namespace mlrt::serve {
@@ -27,8 +25,8 @@ namespace {
 using internal::Invalid;
 using Path = absl::Span<const std::string>;
 
-constexpr size_t kDeflateRatio =
-    1032;  // The most that zlib can inflate a byte to.
+// The most that zlib can inflate a byte to.
+constexpr size_t kDeflateRatio = 1032;
 
 bool Is(Path path, std::initializer_list<std::string_view> segments) {
   return std::ranges::equal(path, segments);
@@ -75,24 +73,29 @@ absl::StatusOr<InferRequest> Decode(HttpRequest& request, int64_t limit) {
       InferRequest decoded,
       DecodeJsonRequest(std::string_view(body).substr(0, json_size),
                         std::string_view(body).substr(json_size)));
-  MLRT_RETURN_IF_ERROR(request.claim->GrowTo(InputBytes(decoded)));
+  MLRT_RETURN_IF_ERROR(request.claim->GrowTo(decoded.size()));
   return decoded;
 }
 
 // `claim` passes from the request's body to the response's. A sequence's step
 // is never refused for lack of room, as its client would then take it twice.
-void Answer(absl::StatusOr<InferResponse> response, bool is_step,
+absl::Status MakeRoom(const InferResponse& response, bool is_step,
+                      BufferBudget::Claim& claim) {
+  claim.Release();
+  MLRT_ASSIGN_OR_RETURN(const size_t size, EstimateJsonResponse(response));
+  absl::Status room = claim.GrowTo(size);
+  return is_step ? absl::OkStatus() : std::move(room);
+}
+
+void Answer(absl::StatusOr<InferResponse> response,
             const std::shared_ptr<BufferBudget::Claim>& claim,
             const HttpReply& reply) {
-  claim->Release();
-  if (!response.ok()) return reply(HttpError(response.status()));
-  const absl::StatusOr<size_t> size = EstimateJsonResponse(*response);
-  const absl::Status room = size.ok() ? claim->GrowTo(*size) : size.status();
-  if (!room.ok() && !(is_step && size.ok())) {
-    LogSparingly("response_dropped", {{"error", room.message()}});
-    return reply(HttpError(room));
+  if (!response.ok()) {
+    claim->Release();
+    return reply(HttpError(response.status()));
   }
-  WorkOn(*size, [response = *std::move(response), claim, reply]() mutable {
+  const size_t size = *EstimateJsonResponse(*response);
+  WorkOn(size, [response = *std::move(response), claim, reply]() mutable {
     JsonBody body = EncodeJsonResponse(response);
     response = {};  // Its client may come again as soon as it is answered.
     claim->Release();
@@ -128,7 +131,7 @@ std::optional<HttpResponse> Get(const Service& service, Path path) {
   if (Is(path, {"v2"})) {
     return HttpResponse{
         .body = absl::StrCat(R"({"name":")", kServerName, R"(","version":")",
-                             kServerVersion, R"(","extensions":[")",
+                             ServerVersion(), R"(","extensions":[")",
                              absl::StrJoin(kExtensions, R"(",")"), R"("]})")};
   }
   if (Is(path, {"v2", "health", "live"})) return Health(R"("live":)", true);
@@ -148,10 +151,9 @@ std::optional<HttpResponse> Get(const Service& service, Path path) {
   if (model && Is(model->rest, {"ready"})) {
     const absl::Status status = service.CheckReady(model->name, model->version);
     if (absl::IsNotFound(status)) return HttpError(status);
-    return Health(
-        absl::StrCat(R"("name":)", tools::QuoteJson(std::string(model->name)),
-                     R"(,"ready":)"),
-        status.ok());
+    return Health(absl::StrCat(R"("name":)", internal::JsonString(model->name),
+                               R"(,"ready":)"),
+                  status.ok());
   }
   return std::nullopt;
 }
@@ -190,10 +192,14 @@ HttpHandler HttpRoutes(Service& service, int64_t max_request_size) {
                   caller = std::move(caller)]() mutable {
       absl::StatusOr<InferRequest> decoded = Decode(request, max_request_size);
       const bool is_step = decoded.ok() && !decoded->sequence_id.empty();
+      caller.make_room =
+          [is_step, claim = request.claim](const InferResponse& response) {
+            return MakeRoom(response, is_step, *claim);
+          };
       service.Infer(std::move(ticket), std::move(decoded), std::move(caller),
-                    [reply, is_step, claim = std::move(request.claim)](
+                    [reply, claim = std::move(request.claim)](
                         absl::StatusOr<InferResponse> response) {
-                      Answer(std::move(response), is_step, claim, reply);
+                      Answer(std::move(response), claim, reply);
                     });
     });
   };

@@ -30,10 +30,10 @@
 #include "boost/beast/http/string_body.hpp"
 #include "boost/beast/http/write.hpp"
 #include "boost/url/parse.hpp"
+#include "runtime/base/json.h"
 #include "runtime/base/status.h"
 #include "tools/serve/log.h"
 #include "tools/serve/threads.h"
-#include "tools/tensor_files/json.h"
 
 namespace mlrt::serve {
 namespace {
@@ -405,7 +405,7 @@ class Listener final : public HttpServer {
 
 HttpResponse HttpError(int status, std::string_view message) {
   return {status, absl::StrCat(R"({"error":)",
-                               tools::QuoteJson(Abridge(message)), "}")};
+                               internal::JsonString(Abridge(message)), "}")};
 }
 
 HttpResponse HttpError(const absl::Status& error) {

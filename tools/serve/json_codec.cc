@@ -12,11 +12,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "runtime/base/json.h"
 #include "runtime/base/status.h"
 #include "simdjson.h"
-#include "tools/serve/request_limits.h"
 #include "tools/tensor_files/elements.h"
-#include "tools/tensor_files/json.h"
 
 namespace mlrt::serve {
 namespace {
@@ -25,12 +24,12 @@ namespace {
 // It throws on bad syntax, and DecodeJsonRequest() catches that.
 namespace json = simdjson::ondemand;
 using internal::Invalid;
+using internal::JsonString;
+using internal::kMaxJsonDepth;
 using internal::WithContext;
 using json::json_type;
 using tools::Number;
-using tools::QuoteJson;
 
-constexpr int kMaxDepth = 32;
 // Writing this many takes seconds, and several times the memory of the tensors.
 constexpr int64_t kMaxTextElements = 1 << 25;
 
@@ -85,8 +84,8 @@ absl::Status ForEachItem(json::value& value, std::string_view what,
 
 // Reads any value. One that is not a Parameter only has its syntax checked.
 absl::StatusOr<Parameter> ReadAny(json::value& value) {
-  if (value.current_depth() > kMaxDepth)
-    return Invalid("the JSON nests more than ", kMaxDepth, " deep");
+  if (value.current_depth() > kMaxJsonDepth)
+    return Invalid("the JSON nests more than ", kMaxJsonDepth, " deep");
   switch (value.type()) {
     case json_type::object:
       MLRT_RETURN_IF_ERROR(
@@ -196,7 +195,7 @@ absl::Status ReadInputMember(std::string_view key, json::value& value,
     MLRT_ASSIGN_OR_RETURN(header.datatype, ReadString(value, "'datatype'"));
   } else if (key == "shape") {
     header.shape.emplace();
-    return ForEachItem(value, "'shape'", kMaxDepth, [&](json::value& item) {
+    return ForEachItem(value, "'shape'", kMaxJsonDepth, [&](json::value& item) {
       if (item.get(header.shape->emplace_back()) == simdjson::SUCCESS)
         return absl::OkStatus();
       return Invalid("'shape' must hold whole numbers");
@@ -329,7 +328,7 @@ absl::StatusOr<InferRequest> ReadRequest(json::value value,
 void AppendTensorHeader(const std::string& name, std::string_view datatype,
                         absl::Span<const int64_t> shape, std::string& text) {
   absl::StrAppend(&text, text.ends_with('[') ? "" : ",", R"({"name":)",
-                  QuoteJson(name), R"(,"datatype":")", datatype,
+                  JsonString(name), R"(,"datatype":")", datatype,
                   R"(","shape":[)", absl::StrJoin(shape, ","), "]");
 }
 
@@ -358,10 +357,10 @@ absl::StatusOr<InferRequest> DecodeJsonRequest(std::string_view json,
 
 JsonBody EncodeJsonResponse(const InferResponse& response) {
   std::string text =
-      absl::StrCat(R"({"model_name":)", QuoteJson(response.model),
-                   R"(,"model_version":)", QuoteJson(response.version));
+      absl::StrCat(R"({"model_name":)", JsonString(response.model),
+                   R"(,"model_version":)", JsonString(response.version));
   if (!response.id.empty())
-    absl::StrAppend(&text, R"(,"id":)", QuoteJson(response.id));
+    absl::StrAppend(&text, R"(,"id":)", JsonString(response.id));
   text += R"(,"outputs":[)";
   for (const auto& [name, tensor, is_binary] : response.outputs) {
     AppendTensorHeader(name, DatatypeName(tensor.dtype()), tensor.shape(),
@@ -410,8 +409,8 @@ std::string EncodeJsonMetadata(const ModelMetadata& metadata) {
     }
     return text + "]";
   };
-  return absl::StrCat(R"({"name":)", QuoteJson(metadata.name),
-                      R"(,"versions":[)", QuoteJson(metadata.version),
+  return absl::StrCat(R"({"name":)", JsonString(metadata.name),
+                      R"(,"versions":[)", JsonString(metadata.version),
                       R"(],"platform":")", kPlatform, R"(","inputs":)",
                       list(metadata.inputs), R"(,"outputs":)",
                       list(metadata.outputs), "}");

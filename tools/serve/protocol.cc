@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "api/c/mlrt.h"
 #include "runtime/base/status.h"
 #include "tools/tensor_files/ports.h"
 
@@ -67,6 +68,15 @@ absl::StatusOr<Tensor> Stack(const List& list, const Port& port) {
 
 }  // namespace
 
+std::string_view ServerVersion() { return mlrt_version(); }
+
+size_t InferRequest::size() const {
+  size_t bytes = 0;
+  for (const NamedValue& input : inputs)
+    bytes += std::get<Tensor>(input.value).num_bytes();
+  return bytes;
+}
+
 size_t InferResponse::size() const {
   size_t bytes = id.size();
   for (const Output& output : outputs) bytes += output.tensor.num_bytes();
@@ -98,8 +108,8 @@ absl::StatusOr<Tensor> TensorFromBytes(DType dtype,
                                        std::string_view bytes) {
   if (std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; }))
     return Invalid("its shape has a negative dimension");
-  double needed =
-      1;  // It cannot wrap, and is exact for any size that may match.
+  // It cannot wrap, and is exact for any size that may match.
+  double needed = 1;
   for (const int64_t dim : shape) needed *= dim;
   if (needed * SizeOf(dtype) != bytes.size()) {
     const bool is_whole = bytes.size() % SizeOf(dtype) == 0;

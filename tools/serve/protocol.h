@@ -20,13 +20,16 @@
 namespace mlrt::serve {
 
 inline constexpr std::string_view kServerName = "mlrt-serve";
-inline constexpr std::string_view kServerVersion = "0.1.0";
 inline constexpr std::string_view kPlatform = "mlrt";
 inline constexpr std::string_view kExtensions[] = {"binary_tensor_data",
                                                    "sequence"};
 
+std::string_view ServerVersion();
+
 // Of the inputs of one request, and of its outputs.
 inline constexpr size_t kMaxTensors = 4096;
+// Of what responses repeat: a request's id, and its model's name and version.
+inline constexpr size_t kLongestName = 1024;
 
 struct RequestedOutput {
   std::string name;
@@ -43,6 +46,9 @@ struct InferRequest {
   bool sequence_end = false;
   bool stream_iterations = false;
   bool binary_data_output = false;
+
+  // The bytes of its inputs, which may be several times its message's.
+  size_t size() const;
 };
 
 struct Output {

@@ -1,9 +1,12 @@
 #include "tools/serve/sequences.h"
 
+#include <cstdint>
+#include <iterator>
 #include <list>
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "runtime/base/status.h"
@@ -12,143 +15,211 @@
 namespace mlrt::serve {
 namespace {
 
-// How often the deadlines and cancellations of waiting turns are read.
+// How often the deadlines and cancellations of waiting steps are read.
 constexpr absl::Duration kWatchInterval = absl::Milliseconds(5);
+
+// The bytes of those of `values` that no longer are the ones in `initial`.
+int64_t ChangedBytes(const Values& values, const Values& initial) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Tensor& tensor = std::get<Tensor>(values[i].value);
+    if (tensor.data() != std::get<Tensor>(initial[i].value).data())
+      bytes += static_cast<int64_t>(tensor.num_bytes());
+  }
+  return bytes;
+}
 
 }  // namespace
 
-Sequence::Sequence(std::shared_ptr<const Version> version,
-                   const Runtime& runtime, EventLoop& loop)
-    : version_(std::move(version)),
-      loop_(loop),
-      session_(runtime, version_->program),
-      state_(version_->initial_state) {}
-
-void Sequence::Start(Values inputs, const RunOptions& options,
-                     RunCallback done) {
-  Turn turn = {std::move(inputs), options, std::move(done), Now()};
-  {
-    absl::MutexLock lock(mutex_);
-    if (std::exchange(is_running_, true)) {
-      waiting_.push_back(std::move(turn));
-      if (!std::exchange(is_watching_, true))
-        loop_.Post([self = shared_from_this()] { self->WatchWaiting(); },
-                   kWatchInterval);
-      return;
+// Only the step whose turn it is touches one.
+struct Sequences::State {
+  void Carry(const Values& outputs) {
+    const std::vector<StateTensor>& names = version->config.sequences.state;
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (const Tensor* next = FindTensor(outputs, names[i].output))
+        tensors[i].value = *next;
     }
   }
-  Run(std::move(turn));
-}
 
-void Sequence::Run(Turn turn) {
-  const absl::Duration waited = Now() - turn.arrival;
-  turn.options.timeout -= waited;
-  session_.Start(WithDefaults(std::move(turn.inputs), state_), turn.options,
-                 [self = shared_from_this(), done = std::move(turn.done),
-                  stats = turn.options.stats,
-                  waited](const absl::StatusOr<Values>& outputs) {
-                   if (stats != nullptr) stats->queue_time += waited;
-                   done(outputs);  // First, so that answers keep their order.
-                   self->EndTurn(outputs);
-                 });
-}
-
-void Sequence::EndTurn(const absl::StatusOr<Values>& outputs) {
-  const std::vector<StateTensor>& names = version_->config.sequences.state;
-  for (size_t i = 0; outputs.ok() && i < names.size(); ++i) {
-    if (const Tensor* next = FindTensor(*outputs, names[i].output))
-      state_[i].value = *next;
+  // Initial values are shared with the model, and may be its weights.
+  int64_t bytes() const {
+    return ChangedBytes(tensors, version->initial_state) +
+           ChangedBytes(session.variables(), initial_variables);
   }
-  absl::ReleasableMutexLock lock(mutex_);
-  last_used_ = Now();
-  is_running_ = !waiting_.empty();
-  if (!is_running_) return;
-  Turn next = std::move(waiting_.front());
-  waiting_.pop_front();
-  lock.Release();
-  Run(std::move(next));
-}
 
-void Sequence::WatchWaiting() {
-  std::list<Turn> stopped;
-  const auto is_cancelled = [](const Turn& turn) {
-    return turn.options.cancellation && turn.options.cancellation->cancelled();
-  };
+  const std::shared_ptr<const Version> version;
+  Session session;
+  const Values initial_variables = session.variables();
+  Values tensors = version->initial_state;
+};
+
+Sequences::Sequences(const std::string& model, Runtime runtime, EventLoop& loop)
+    : runtime_(std::move(runtime)), loop_(loop), metrics_(model) {}
+
+Sequences::~Sequences() { metrics_.AddSequences(-num_counted_); }
+
+void Sequences::Add(const std::string& id, Step step) {
   {
     absl::MutexLock lock(mutex_);
-    for (auto next = waiting_.begin(); next != waiting_.end();) {
-      const auto turn = next++;
-      if (is_cancelled(*turn) || Now() - turn->arrival >= turn->options.timeout)
-        stopped.splice(stopped.end(), waiting_, turn);
-    }
-    is_watching_ = !waiting_.empty();
-    if (is_watching_)
-      loop_.Post([self = shared_from_this()] { self->WatchWaiting(); },
-                 kWatchInterval);
+    Sequence& sequence = sequences_[id];
+    CloseIfIdle(id, sequence);
+    sequence.waiting.push_back(std::move(step));
+    if (std::exchange(sequence.is_busy, true)) return Watch(id, sequence);
   }
-  for (const Turn& turn : stopped) {
-    if (turn.options.stats != nullptr)
-      turn.options.stats->queue_time = Now() - turn.arrival;
-    turn.done(
-        is_cancelled(turn)
+  TakeTurns(id);
+}
+
+// Goes on until a step runs, whose end calls this again.
+void Sequences::TakeTurns(const std::string& id) {
+  while (const std::shared_ptr<const Step> step = NextStep(id)) {
+    const absl::Status refusal = Begin(id, step);
+    if (refusal.ok()) return;
+    step->done(refusal);
+  }
+}
+
+std::shared_ptr<const Step> Sequences::NextStep(const std::string& id) {
+  absl::MutexLock lock(mutex_);
+  Sequence& sequence = sequences_.at(id);
+  if (sequence.waiting.empty()) {
+    sequence.is_busy = false;
+    sequence.last_used = Now();
+    if (sequence.state == nullptr) sequences_.erase(id);
+    return nullptr;
+  }
+  auto step = std::make_shared<const Step>(std::move(sequence.waiting.front()));
+  sequence.waiting.pop_front();
+  return step;
+}
+
+absl::Status Sequences::Begin(const std::string& id,
+                              const std::shared_ptr<const Step>& step) {
+  std::shared_ptr<State> state;
+  if (step->is_start) {
+    state = std::make_shared<State>(step->current,
+                                    Session(runtime_, step->current->program));
+  } else {
+    absl::MutexLock lock(mutex_);
+    state = sequences_.at(id).state;
+  }
+  if (state == nullptr) {
+    return internal::Invalid("sequence '", id,
+                             "' is not open: it needs sequence_start, has "
+                             "ended, or was idle for too long");
+  }
+  MLRT_ASSIGN_OR_RETURN(Invocation run, step->prepare(state->version));
+  if (step->is_start)
+    MLRT_RETURN_IF_ERROR(Count(id, step->current->config.sequences));
+  state->session.Start(
+      WithDefaults(std::move(run.inputs), state->tensors), run.options,
+      [self = shared_from_this(), id, step,
+       state](absl::StatusOr<Values> outputs) {
+        const absl::Status outcome = self->Settle(id, *step, state, outputs);
+        // Before the next turn, so that answers keep their order.
+        step->done(outcome.ok() ? std::move(outputs) : outcome);
+        self->TakeTurns(id);
+      });
+  return absl::OkStatus();
+}
+
+absl::Status Sequences::Count(const std::string& id,
+                              const SequenceConfig& config) {
+  absl::MutexLock lock(mutex_);
+  Sequence& sequence = sequences_.at(id);
+  if (sequence.is_counted) return absl::OkStatus();
+  if (num_counted_ >= config.max_sequences) {
+    return absl::UnavailableError(absl::StrCat(
+        "the model has its limit of ", num_counted_, " open sequences"));
+  }
+  sequence.is_counted = true;
+  ++num_counted_;
+  metrics_.AddSequences(1);
+  return absl::OkStatus();
+}
+
+absl::Status Sequences::Settle(const std::string& id, const Step& step,
+                               const std::shared_ptr<State>& state,
+                               const absl::StatusOr<Values>& outputs) {
+  if (outputs.ok()) state->Carry(*outputs);
+  const int64_t bytes = outputs.ok() && !step.is_end ? state->bytes() : 0;
+  const int64_t limit = step.current->config.sequences.max_memory;
+  absl::Status outcome = outputs.status();
+
+  absl::MutexLock lock(mutex_);
+  Sequence& sequence = sequences_.at(id);
+  const int64_t growth = bytes - sequence.bytes;
+  if (growth > 0 && bytes_ + growth > limit) {
+    // The run has changed the variables, and that cannot be taken back.
+    if (!step.is_start) sequence.state = nullptr;
+    outcome = absl::ResourceExhaustedError(absl::StrCat(
+        "with this step, the model's sequences would pass their limit of ",
+        limit, " bytes of state",
+        step.is_start ? "" : ", so its sequence is closed"));
+  } else if (outcome.ok()) {
+    sequence.state = step.is_end ? nullptr : state;
+    sequence.bytes = bytes;
+    bytes_ += growth;
+  }
+  if (sequence.state == nullptr) Close(sequence);
+  return outcome;
+}
+
+void Sequences::Watch(const std::string& id, Sequence& sequence) {
+  if (sequence.waiting.empty() || std::exchange(sequence.is_watched, true))
+    return;
+  loop_.Post([self = shared_from_this(), id] { self->DropStoppedSteps(id); },
+             kWatchInterval);
+}
+
+void Sequences::DropStoppedSteps(const std::string& id) {
+  std::list<Step> stopped;
+  {
+    absl::MutexLock lock(mutex_);
+    const auto entry = sequences_.find(id);
+    if (entry == sequences_.end()) return;
+    std::list<Step>& waiting = entry->second.waiting;
+    for (auto next = waiting.begin(); next != waiting.end();) {
+      const auto step = next++;
+      if (step->cancellation.cancelled() || Now() >= step->deadline)
+        stopped.splice(stopped.end(), waiting, step);
+    }
+    entry->second.is_watched = false;
+    Watch(id, entry->second);
+  }
+  for (const Step& step : stopped) {
+    step.done(
+        step.cancellation.cancelled()
             ? absl::CancelledError("the request was cancelled")
             : absl::DeadlineExceededError("the deadline passed while an "
                                           "earlier request had the sequence"));
   }
 }
 
-bool Sequence::has_expired() const {
+void Sequences::CloseIdle() {
   absl::MutexLock lock(mutex_);
-  return !is_running_ &&
-         Now() - last_used_ >= version_->config.sequences.idle_timeout;
-}
-
-absl::StatusOr<std::shared_ptr<Sequence>> SequenceTable::Join(
-    const InferRequest& request, const std::shared_ptr<const Version>& current,
-    const std::function<absl::Status(const Version&)>& check) {
-  absl::MutexLock lock(mutex_);
-  auto entry = open_.find(request.sequence_id);
-  if (request.sequence_start) {
-    MLRT_RETURN_IF_ERROR(check(*current));
-    if (entry == open_.end()) {
-      if (std::ssize(open_) >= current->config.sequences.max_sequences)
-        return absl::UnavailableError(absl::StrCat(
-            "the model has its limit of ", open_.size(), " open sequences"));
-      entry = open_.emplace(request.sequence_id, nullptr).first;
-      metrics_.AddSequences(1);
-    }
-    entry->second = std::make_shared<Sequence>(current, runtime_, loop_);
-  } else if (entry == open_.end() || entry->second->has_expired()) {
-    return internal::Invalid("sequence '", request.sequence_id,
-                             "' is not open: it needs sequence_start, has "
-                             "ended, or was idle for too long");
-  } else {
-    MLRT_RETURN_IF_ERROR(check(*entry->second->version()));
+  for (auto entry = sequences_.begin(); entry != sequences_.end();) {
+    entry = CloseIfIdle(entry->first, entry->second) ? sequences_.erase(entry)
+                                                     : std::next(entry);
   }
-  std::shared_ptr<Sequence> sequence = entry->second;
-  if (request.sequence_end) {
-    open_.erase(entry);
-    metrics_.AddSequences(-1);
-  }
-  return sequence;
 }
 
-void SequenceTable::DropExpired() {
-  absl::MutexLock lock(mutex_);
-  std::erase_if(open_, [&](const auto& entry) {
-    const auto& [id, sequence] = entry;
-    if (!sequence->has_expired()) return false;
-    LogSparingly("sequence_expired",
-                 {{"model", sequence->version()->model}, {"sequence_id", id}});
-    metrics_.AddSequences(-1);
-    return true;
-  });
+bool Sequences::CloseIfIdle(const std::string& id, Sequence& sequence) {
+  if (sequence.is_busy || sequence.state == nullptr) return false;
+  const Version& version = *sequence.state->version;
+  if (Now() - sequence.last_used < version.config.sequences.idle_timeout)
+    return false;
+  const std::string model = version.model;
+  Close(sequence);
+  LogSparingly("sequence_expired", {{"model", model}, {"sequence_id", id}});
+  return true;
 }
 
-void SequenceTable::DropAll() {
-  absl::MutexLock lock(mutex_);
-  metrics_.AddSequences(-static_cast<int>(open_.size()));
-  open_.clear();
+void Sequences::Close(Sequence& sequence) {
+  sequence.state = nullptr;
+  bytes_ -= std::exchange(sequence.bytes, 0);
+  if (!std::exchange(sequence.is_counted, false)) return;
+  --num_counted_;
+  metrics_.AddSequences(-1);
 }
 
 }  // namespace mlrt::serve

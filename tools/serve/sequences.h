@@ -1,6 +1,7 @@
 #ifndef MLRT_TOOLS_SERVE_SEQUENCES_H_
 #define MLRT_TOOLS_SERVE_SEQUENCES_H_
 
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <map>
@@ -11,74 +12,81 @@
 #include "absl/synchronization/mutex.h"
 #include "api/mlrt.h"
 #include "tools/serve/metrics.h"
-#include "tools/serve/protocol.h"
 #include "tools/serve/threads.h"
 #include "tools/serve/version.h"
 
 namespace mlrt::serve {
 
-// The variables and state tensors of one client's stream of requests. It keeps
-// to the version that it started on. Thread-safe.
-class Sequence : public std::enable_shared_from_this<Sequence> {
- public:
-  Sequence(std::shared_ptr<const Version> version, const Runtime& runtime,
-           EventLoop& loop);
-
-  // As Runtime::Start(). Runs take turns in the order of their calls, and the
-  // state changes only when one succeeds. An input overrides its state tensor.
-  void Start(Values inputs, const RunOptions& options, RunCallback done);
-
-  const std::shared_ptr<const Version>& version() const { return version_; }
-  bool has_expired() const;
-
- private:
-  struct Turn {
-    Values inputs;
-    RunOptions options;
-    RunCallback done;
-    absl::Time arrival;
-  };
-
-  void Run(Turn turn);
-  void EndTurn(const absl::StatusOr<Values>& outputs);
-  void WatchWaiting();
-
-  const std::shared_ptr<const Version> version_;
-  EventLoop& loop_;
-  // Only the run whose turn it is touches these two.
-  Session session_;
-  Values state_;
-
-  mutable absl::Mutex mutex_;
-  std::list<Turn> waiting_;
-  bool is_running_ = false;
-  bool is_watching_ = false;
-  absl::Time last_used_ = Now();
+// A request that has been checked against the version that will run it.
+struct Invocation {
+  Values inputs;
+  RunOptions options;
 };
 
-// The open sequences of one model, by id. Thread-safe.
-class SequenceTable {
+// One request of a sequence.
+struct Step {
+  bool is_start = false;
+  bool is_end = false;
+  // What a start runs on. Other steps keep to their start's version.
+  std::shared_ptr<const Version> current;
+  absl::Time deadline;
+  Cancellation cancellation;
+  // Called once it is the step's turn, since only then is its version known.
+  std::function<absl::StatusOr<Invocation>(
+      const std::shared_ptr<const Version>&)>
+      prepare;
+  RunCallback done;
+};
+
+// The sequences of one model: for each id, the variables and state tensors that
+// its requests share. Thread-safe.
+class Sequences : public std::enable_shared_from_this<Sequences> {
  public:
-  SequenceTable(Runtime runtime, EventLoop& loop, ModelMetrics& metrics)
-      : runtime_(std::move(runtime)), loop_(loop), metrics_(metrics) {}
+  Sequences(const std::string& model, Runtime runtime, EventLoop& loop);
+  ~Sequences();
 
-  // The sequence that `request` starts on `current`, goes on with, or ends. The
-  // table changes only if `check` passes for that sequence's version.
-  absl::StatusOr<std::shared_ptr<Sequence>> Join(
-      const InferRequest& request,
-      const std::shared_ptr<const Version>& current,
-      const std::function<absl::Status(const Version&)>& check);
+  // The steps of one id take turns, in the order of these calls. One that fails
+  // neither opens, changes nor closes its sequence. `done` may be called inside
+  // this call.
+  void Add(const std::string& id, Step step);
 
-  void DropExpired();
-  void DropAll();
+  void CloseIdle();
 
  private:
+  struct State;
+  struct Sequence {
+    std::shared_ptr<State> state;  // Null until a start has succeeded.
+    int64_t bytes = 0;             // Of that.
+    bool is_counted = false;       // It has a state, or its start is running.
+    bool is_busy = false;          // A step has the turn.
+    bool is_watched = false;
+    std::list<Step> waiting;
+    absl::Time last_used;
+  };
+
+  void TakeTurns(const std::string& id);
+  std::shared_ptr<const Step> NextStep(const std::string& id);
+  absl::Status Begin(const std::string& id,
+                     const std::shared_ptr<const Step>& step);
+  absl::Status Count(const std::string& id, const SequenceConfig& config);
+  absl::Status Settle(const std::string& id, const Step& step,
+                      const std::shared_ptr<State>& state,
+                      const absl::StatusOr<Values>& outputs);
+  void DropStoppedSteps(const std::string& id);
+
+  // These need the lock.
+  void Watch(const std::string& id, Sequence& sequence);
+  bool CloseIfIdle(const std::string& id, Sequence& sequence);
+  void Close(Sequence& sequence);
+
   const Runtime runtime_;
   EventLoop& loop_;
-  ModelMetrics& metrics_;
+  ModelMetrics metrics_;
 
   absl::Mutex mutex_;
-  std::map<std::string, std::shared_ptr<Sequence>> open_;
+  std::map<std::string, Sequence> sequences_;  // Each is open or busy.
+  int num_counted_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace mlrt::serve

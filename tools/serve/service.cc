@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,11 +62,11 @@ absl::StatusOr<std::vector<std::string>> StreamedOutputs(
 // What outlasts the versions of one name.
 struct Service::Model {
   Model(const std::string& name, const Runtime& runtime, EventLoop& loop)
-      : metrics(name), sequences(runtime, loop, metrics) {}
-  ~Model() { sequences.DropAll(); }
+      : metrics(name),
+        sequences(std::make_shared<Sequences>(name, runtime, loop)) {}
 
   ModelMetrics metrics;
-  SequenceTable sequences;
+  const std::shared_ptr<Sequences> sequences;
   std::atomic<int64_t> active = 0;
 };
 
@@ -75,6 +77,9 @@ struct Service::Inference {
   Done done;
   std::shared_ptr<const Version> version;
   InferRequest request;
+  absl::Time accepted;
+  absl::Time deadline;
+  std::optional<absl::Time> started;  // Unless it was stopped before its run.
   RunStats stats;
 
   absl::StatusOr<InferResponse> Respond(const Values& values) const {
@@ -85,12 +90,23 @@ struct Service::Inference {
                          std::move(outputs)};
   }
 
-  void Finish(absl::StatusOr<InferResponse> response) {
+  void Finish(const absl::StatusOr<Values>& outputs) {
+    ModelMetrics& metrics = ticket->model_->metrics;
+    if (started) {
+      const absl::Duration run_time = Now() - *started - stats.queue_time;
+      stats.queue_time += *started - accepted;
+      metrics.CountRun(stats, run_time);
+    }
+    absl::StatusOr<InferResponse> response =
+        outputs.ok() ? Respond(*outputs) : outputs.status();
+    if (response.ok()) {
+      if (absl::Status room = caller.make_room(*response); !room.ok())
+        response = std::move(room);
+    }
     if (absl::IsCancelled(response.status()) &&
         Now() + kDeadlineSkew >= caller.deadline)
       response = absl::DeadlineExceededError("the deadline passed");
-    Record(ticket->model_->metrics, version->model, request.id,
-           response.status());
+    Record(metrics, version->model, request.id, response.status());
     if (response.ok()) response->place = ticket;
     ticket = nullptr;
     done(std::move(response));
@@ -116,7 +132,7 @@ Service::Service(Runtime runtime, EventLoop& loop)
   loop_.Repeat(kExpiryInterval, [this] {
     absl::ReaderMutexLock lock(mutex_);
     for (const auto& [name, found] : models_)
-      found.model->sequences.DropExpired();
+      found.model->sequences->CloseIdle();
   });
 }
 
@@ -195,30 +211,31 @@ void Service::Infer(std::shared_ptr<Ticket> ticket,
   inference->version = inference->ticket->version_;
   if (!request.ok()) return inference->Finish(request.status());
   inference->request = *std::move(request);
-  if (absl::Status refusal = Begin(inference); !refusal.ok())
-    inference->Finish(std::move(refusal));
+  if (const absl::Status refusal = Begin(inference); !refusal.ok())
+    inference->Finish(refusal);
 }
 
-absl::Status Service::Begin(const std::shared_ptr<Inference>& inference) {
+absl::StatusOr<Invocation> Service::Prepare(
+    const std::shared_ptr<Inference>& inference,
+    const std::shared_ptr<const Version>& version) {
   InferRequest& request = inference->request;
-  const Caller& caller = inference->caller;
-  const std::shared_ptr<Model> model = inference->ticket->model_;
-  RunOptions options = {.cancellation = caller.cancellation,
+  const Program& program = version->program;
+  inference->version = version;
+  MLRT_RETURN_IF_ERROR(
+      CheckVersion(*version, inference->ticket->asked_version_));
+  MLRT_RETURN_IF_ERROR(UnstackLists(program.inputs(), request.inputs));
+  MLRT_RETURN_IF_ERROR(program.CheckInputs(
+      WithDefaults(request.inputs, version->initial_state)));
+  MLRT_RETURN_IF_ERROR(CheckRequestedOutputs(request, program.outputs()));
+
+  RunOptions options = {.cancellation = inference->caller.cancellation,
+                        .max_memory = version->config.limits.max_memory,
                         .stats = &inference->stats};
-  const auto check = [&](const Version& version) -> absl::Status {
-    MLRT_RETURN_IF_ERROR(
-        CheckVersion(version, inference->ticket->asked_version_));
-    MLRT_RETURN_IF_ERROR(
-        UnstackLists(version.program.inputs(), request.inputs));
-    MLRT_RETURN_IF_ERROR(version.program.CheckInputs(
-        WithDefaults(request.inputs, version.initial_state)));
-    MLRT_RETURN_IF_ERROR(
-        CheckRequestedOutputs(request, version.program.outputs()));
-    if (!request.stream_iterations) return absl::OkStatus();
-    if (!caller.on_iteration)
+  if (request.stream_iterations) {
+    if (!inference->caller.on_iteration)
       return Invalid("stream_iterations needs gRPC's ModelStreamInfer");
     MLRT_ASSIGN_OR_RETURN(options.subscription.emplace().outputs,
-                          StreamedOutputs(request, version.program));
+                          StreamedOutputs(request, program));
     options.subscription->on_iteration = [inference](Iteration iteration) {
       absl::StatusOr<InferResponse> response =
           inference->Respond(iteration.outputs());
@@ -226,45 +243,45 @@ absl::Status Service::Begin(const std::shared_ptr<Inference>& inference) {
       inference->caller.on_iteration(*std::move(response),
                                      std::move(iteration));
     };
-    return absl::OkStatus();
-  };
-
-  std::shared_ptr<Sequence> sequence;
-  if (!request.sequence_id.empty()) {
-    MLRT_ASSIGN_OR_RETURN(
-        sequence, model->sequences.Join(request, inference->version, check));
-    inference->version = sequence->version();
-  } else if (request.sequence_start || request.sequence_end) {
-    return Invalid("sequence_start and sequence_end need a sequence_id");
-  } else {
-    MLRT_RETURN_IF_ERROR(check(*inference->version));
   }
+  options.timeout = inference->deadline - inference->started.emplace(Now());
+  return Invocation{std::move(request.inputs), std::move(options)};
+}
 
-  const Version& version = *inference->version;
-  const Limits& limits = version.config.limits;
-  const absl::Time started = Now();
-  options.timeout =
+absl::Status Service::Begin(const std::shared_ptr<Inference>& inference) {
+  const InferRequest& request = inference->request;
+  const Caller& caller = inference->caller;
+  // Copies, as the request may end on another thread before this returns.
+  const std::shared_ptr<const Version> version = inference->version;
+  const std::shared_ptr<Model> model = inference->ticket->model_;
+  inference->accepted = Now();
+  inference->deadline =
       std::min(caller.deadline,
-               caller.arrival + std::min(request.timeout, limits.timeout)) -
-      started;
-  options.max_memory = limits.max_memory;
-  RunCallback finish = [inference, model,
-                        started](const absl::StatusOr<Values>& outputs) {
-    model->metrics.CountRun(inference->stats,
-                            Now() - started - inference->stats.queue_time);
-    inference->Finish(outputs.ok() ? inference->Respond(*outputs)
-                                   : outputs.status());
+               caller.arrival +
+                   std::min(request.timeout, version->config.limits.timeout));
+  RunCallback finish = [inference](const absl::StatusOr<Values>& outputs) {
+    inference->Finish(outputs);
   };
-  Values inputs = std::move(request.inputs);
-  if (sequence != nullptr) {
-    sequence->Start(std::move(inputs), options, std::move(finish));
+  if (!request.sequence_id.empty()) {
+    model->sequences->Add(request.sequence_id,
+                          {.is_start = request.sequence_start,
+                           .is_end = request.sequence_end,
+                           .current = version,
+                           .deadline = inference->deadline,
+                           .cancellation = caller.cancellation,
+                           .prepare = std::bind_front(Prepare, inference),
+                           .done = std::move(finish)});
     return absl::OkStatus();
   }
-  inputs = WithDefaults(std::move(inputs), version.initial_state);
-  if (version.batcher) {
-    version.batcher->Start(inputs, options, std::move(finish));
+  if (request.sequence_start || request.sequence_end)
+    return Invalid("sequence_start and sequence_end need a sequence_id");
+  MLRT_ASSIGN_OR_RETURN(Invocation run, Prepare(inference, version));
+  const Values inputs =
+      WithDefaults(std::move(run.inputs), version->initial_state);
+  if (version->batcher) {
+    version->batcher->Start(inputs, run.options, std::move(finish));
   } else {
-    runtime_.Start(version.program, inputs, options, std::move(finish));
+    runtime_.Start(version->program, inputs, run.options, std::move(finish));
   }
   return absl::OkStatus();
 }

@@ -25,6 +25,8 @@ struct Caller {
   absl::Time arrival = Now();
   absl::Time deadline = absl::InfiniteFuture();
   Cancellation cancellation;  // Cancelled once the client is gone.
+  // Takes room for the last response, or says why that cannot be sent.
+  std::function<absl::Status(const InferResponse&)> make_room;
   // Set if the transport can stream. It has the limits of a Subscription's.
   std::function<void(InferResponse, Iteration)> on_iteration;
 };
@@ -88,6 +90,9 @@ class Service {
 
   // Gives the model even if it has no version to give.
   absl::Status Find(std::string_view name, Found& found) const;
+  static absl::StatusOr<Invocation> Prepare(
+      const std::shared_ptr<Inference>& inference,
+      const std::shared_ptr<const Version>& version);
   absl::Status Begin(const std::shared_ptr<Inference>& inference);
 
   const Runtime runtime_;

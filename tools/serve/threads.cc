@@ -1,6 +1,5 @@
 #include "tools/serve/threads.h"
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -9,11 +8,6 @@
 #include <utility>
 
 namespace mlrt::serve {
-
-absl::Time Now() {
-  return absl::UnixEpoch() +
-         absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
 
 void WorkOn(size_t bytes, std::function<void()> work) {
   // This much takes at most a few milliseconds to read or write as JSON.

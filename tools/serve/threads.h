@@ -10,11 +10,11 @@
 #include <mutex>
 
 #include "absl/time/time.h"
+#include "runtime/base/clock.h"
 
 namespace mlrt::serve {
 
-// A clock that never jumps. Its epoch means nothing.
-absl::Time Now();
+using internal::Now;
 
 // Does `work` on `bytes` of data: at once if that is quick, and otherwise on a
 // new thread, so that a large request holds up no other. Admission bounds the

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,15 +12,20 @@
 #include <vector>
 
 #include "nlohmann/json.hpp"
+#include "runtime/base/json.h"
 #include "runtime/base/status.h"
 #include "tools/tensor_files/elements.h"
 
 namespace mlrt::tools {
 namespace {
 
+using internal::DescribeJson;
 using internal::Invalid;
+using internal::Json;
 using internal::WithContext;
-using Json = nlohmann::json;
+
+// They take no memory in a tensor, so nothing else bounds their text.
+constexpr int64_t kMostEmptyRows = 1 << 20;
 
 constexpr std::pair<std::string_view, Number> kNonFinite[] = {
     {"NaN", std::numeric_limits<Number>::quiet_NaN()},
@@ -50,34 +54,11 @@ std::string QuoteNonFinite(std::string_view text) {
 }
 
 absl::StatusOr<Json> Parse(std::string_view text) {
-  std::set<std::string> names;
-  absl::Status status;
-  const auto find_repeats = [&](int depth, Json::parse_event_t event,
-                                const Json& parsed) {
-    if (depth == 1 && event == Json::parse_event_t::key &&
-        !names.insert(parsed.get<std::string>()).second) {
-      status = Invalid("'", parsed.get<std::string>(), "' is given twice");
-    }
-    return true;
-  };
-  try {
-    Json json = Json::parse(QuoteNonFinite(text), find_repeats);
-    MLRT_RETURN_IF_ERROR(status);
-    return json;
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.ID] ..."
-    return Invalid("invalid JSON: ",
-                   message.substr(message.find(' ') + 1, 200));
+  if (text.size() > kLargestJson) {
+    return Invalid("JSON holds at most ", kLargestJson >> 20,
+                   " MiB of values; use a .npz file");
   }
-}
-
-std::string Dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-std::string Describe(const Json& json) {
-  return json.is_structured() ? absl::StrCat("an ", json.type_name())
-                              : Dump(json).substr(0, 40);
+  return internal::ParseJson(QuoteNonFinite(text));
 }
 
 std::optional<Number> NumberIn(const Json& json, DType dtype) {
@@ -106,7 +87,7 @@ absl::Status AppendElements(const Json& json, DType dtype,
   if (shape.empty()) {
     const std::optional<Number> number = NumberIn(json, dtype);
     if (number && AppendElement(dtype, *number, bytes)) return absl::OkStatus();
-    return Invalid(Describe(json), " is not a valid ", Name(dtype));
+    return Invalid(DescribeJson(json), " is not a valid ", Name(dtype));
   }
   for (const Json& row : json)
     MLRT_RETURN_IF_ERROR(AppendElements(row, dtype, shape.subspan(1), bytes));
@@ -114,11 +95,8 @@ absl::Status AppendElements(const Json& json, DType dtype,
 }
 
 absl::StatusOr<Tensor> ToTensor(const Json& json, const Port& port) {
-  constexpr size_t kMaxDepth =
-      64;  // Bounds the recursion. Tensor checks the rank.
   std::vector<int64_t> shape;
   for (const Json* row = &json; row->is_array(); row = &row->front()) {
-    if (shape.size() == kMaxDepth) return Invalid("its arrays nest too deeply");
     shape.push_back(std::ssize(*row));
     if (row->empty()) break;
   }
@@ -134,7 +112,7 @@ absl::StatusOr<Tensor> ToTensor(const Json& json, const Port& port) {
 absl::StatusOr<Value> ToValue(const Json& json, const Port& port) {
   if (json.is_null() && port.is_optional) return Value();
   if (!port.is_list) return ToTensor(json, port);
-  if (!json.is_array()) return Invalid(Describe(json), " is not an array");
+  if (!json.is_array()) return Invalid(DescribeJson(json), " is not an array");
   List list;
   for (const Json& element : json) {
     const absl::StatusOr<Tensor> tensor = ToTensor(element, port);
@@ -160,6 +138,26 @@ std::string FormatTensor(const Tensor& tensor) {
   });
 }
 
+// How many times its text has "[]".
+int64_t CountEmptyRows(const Tensor& tensor) {
+  int64_t rows = 1;
+  for (const int64_t dim : tensor.shape()) {
+    if (dim == 0) return rows;
+    rows *= dim;
+  }
+  return 0;
+}
+
+bool HasTooManyEmptyRows(const Value& value) {
+  const Tensor* tensor = std::get_if<Tensor>(&value);
+  if (tensor != nullptr) return CountEmptyRows(*tensor) > kMostEmptyRows;
+  const List* list = std::get_if<List>(&value);
+  int64_t rows = 0;
+  return list != nullptr && std::ranges::any_of(*list, [&](const Tensor& each) {
+           return (rows += CountEmptyRows(each)) > kMostEmptyRows;
+         });
+}
+
 std::string FormatValue(const Value& value) {
   if (const Tensor* tensor = std::get_if<Tensor>(&value))
     return FormatTensor(*tensor);
@@ -181,7 +179,7 @@ absl::StatusOr<Values> ParseJsonValues(std::string_view text, Ports ports) {
   MLRT_ASSIGN_OR_RETURN(const Json object, Parse(text));
   if (!object.is_object())
     return Invalid("expected a JSON object of values by name, found ",
-                   Describe(object));
+                   DescribeJson(object));
   Values values;
   for (const auto& member : object.items()) {
     MLRT_ASSIGN_OR_RETURN(const Port* port, FindPort(ports, member.key()));
@@ -192,13 +190,15 @@ absl::StatusOr<Values> ParseJsonValues(std::string_view text, Ports ports) {
   return values;
 }
 
-std::string QuoteJson(const std::string& text) { return Dump(text); }
-
-std::string FormatJsonValues(const Values& values) {
+absl::StatusOr<std::string> FormatJsonValues(const Values& values) {
   std::string text = "{";
   for (const auto& [name, value] : values) {
-    absl::StrAppend(&text, text.size() > 1 ? ",\n  " : "\n  ", QuoteJson(name),
-                    ": ", FormatValue(value));
+    if (HasTooManyEmptyRows(value)) {
+      return Invalid("'", name, "' has more than ", kMostEmptyRows,
+                     " empty rows, too many for JSON; use a .npz file");
+    }
+    absl::StrAppend(&text, text.size() > 1 ? ",\n  " : "\n  ",
+                    internal::JsonString(name), ": ", FormatValue(value));
   }
   text += "\n}\n";
   return text;

@@ -7,6 +7,7 @@
 #ifndef MLRT_TOOLS_TENSOR_FILES_JSON_H_
 #define MLRT_TOOLS_TENSOR_FILES_JSON_H_
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -15,14 +16,14 @@
 
 namespace mlrt::tools {
 
+// Reading takes up to 30 times this much memory.
+inline constexpr size_t kLargestJson = size_t{256} << 20;
+
 absl::StatusOr<Value> ParseJsonValue(std::string_view text, const Port& port);
 
 // An object with a member for each value.
 absl::StatusOr<Values> ParseJsonValues(std::string_view text, Ports ports);
-std::string FormatJsonValues(const Values& values);
-
-// `text` as a JSON string.
-std::string QuoteJson(const std::string& text);
+absl::StatusOr<std::string> FormatJsonValues(const Values& values);
 
 }  // namespace mlrt::tools
 

@@ -24,6 +24,7 @@ using internal::Unsupported;
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
+constexpr size_t kLargestHeader = 64 << 10;
 
 // By DType. NumPy has no bf16: with ml_dtypes it saves one as two opaque bytes.
 constexpr std::string_view kTypeCodes[] = {"b1", "i1", "i2", "i4", "i8",
@@ -105,6 +106,8 @@ absl::StatusOr<Header> ConsumeHeader(std::string_view& bytes) {
   uint32_t length = 0;
   std::memcpy(&length, &bytes[2], width);
   bytes.remove_prefix(2 + width);
+  if (length > kLargestHeader)
+    return Invalid("the .npy header is over ", kLargestHeader, " bytes");
   if (bytes.size() < length) return truncated;
   const std::string_view dict = bytes.substr(0, length);
   bytes.remove_prefix(length);
@@ -149,6 +152,9 @@ absl::StatusOr<Tensor> ParseNpy(std::string_view bytes,
         "the .npy data ", bytes.size() < size ? "is truncated" : "is too long",
         ": its shape takes ", size, " bytes, but it has ", bytes.size());
   }
+  // Checks the rank, by which the time to normalize an element grows.
+  MLRT_RETURN_IF_ERROR(
+      Tensor::Borrow(DType::kU8, header.shape, bytes.data()).status());
   const bool is_aligned =
       reinterpret_cast<uintptr_t>(bytes.data()) % SizeOf(header.dtype) == 0;
   if (is_aligned && !header.is_big_endian && !header.is_fortran_order &&

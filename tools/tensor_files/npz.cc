@@ -12,8 +12,10 @@
 #include <string_view>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/strip.h"
 #include "runtime/base/status.h"
 #include "tools/tensor_files/npy.h"
@@ -25,12 +27,12 @@ using internal::Invalid;
 using internal::WithContext;
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
-absl::StatusOr<Archive> Open(const std::string& path, int flags) {
+absl::StatusOr<Archive> Open(
+    absl::FunctionRef<zip_source_t*(zip_error_t*)> make_source, int flags) {
   zip_error_t error;
   zip_error_init(&error);
   const absl::Cleanup free_error = [&] { zip_error_fini(&error); };
-  zip_source_t* source =
-      zip_source_file_create(path.c_str(), 0, ZIP_LENGTH_TO_END, &error);
+  zip_source_t* source = make_source(&error);
   zip_t* archive =
       source != nullptr ? zip_open_from_source(source, flags, &error) : nullptr;
   if (archive != nullptr) return Archive(archive, zip_discard);
@@ -38,7 +40,35 @@ absl::StatusOr<Archive> Open(const std::string& path, int flags) {
   return Invalid(zip_error_strerror(&error));
 }
 
+absl::StatusOr<Archive> OpenBytes(std::string_view bytes, int flags) {
+  return Open(
+      [&](zip_error_t* error) {
+        return zip_source_buffer_create(bytes.data(), bytes.size(), 0, error);
+      },
+      flags);
+}
+
+// Reading never goes past the sizes that these give.
+absl::StatusOr<std::vector<zip_stat_t>> ListEntries(zip_t* archive,
+                                                    uint64_t max_total) {
+  std::vector<zip_stat_t> entries(zip_get_num_entries(archive, 0));
+  uint64_t room = max_total;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (zip_stat_index(archive, i, ZIP_FL_ENC_RAW, &entries[i]) != 0)
+      return Invalid(zip_strerror(archive));
+    if (entries[i].size > room) {
+      return Invalid("it decompresses past the limit of ", max_total,
+                     " bytes; an archive from np.savez() has no limit");
+    }
+    room -= entries[i].size;
+  }
+  return entries;
+}
+
 absl::StatusOr<Tensor> ReadArray(zip_t* archive, const zip_stat_t& entry) {
+  // The decoders of other methods take as much memory as the file tells them.
+  if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE)
+    return Invalid("it is compressed with another method than NumPy's deflate");
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (file == nullptr) return Invalid(zip_strerror(archive));
@@ -58,14 +88,15 @@ absl::StatusOr<Tensor> ReadArray(zip_t* archive, const zip_stat_t& entry) {
   return ParseNpy({bytes.get(), size}, bytes);
 }
 
-absl::StatusOr<std::map<std::string, Tensor>> ReadArrays(
-    const std::string& path) {
-  MLRT_ASSIGN_OR_RETURN(const Archive archive, Open(path, ZIP_RDONLY));
+absl::StatusOr<std::map<std::string, Tensor>> ReadArrays(std::string_view bytes,
+                                                         uint64_t max_growth) {
+  // libzip would take no bytes for an archive of no arrays.
+  if (bytes.empty()) return Invalid("it is empty");
+  MLRT_ASSIGN_OR_RETURN(const Archive archive, OpenBytes(bytes, ZIP_RDONLY));
+  MLRT_ASSIGN_OR_RETURN(const std::vector<zip_stat_t> entries,
+                        ListEntries(archive.get(), bytes.size() + max_growth));
   std::map<std::string, Tensor> arrays;
-  for (int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), i, ZIP_FL_ENC_RAW, &entry) != 0)
-      return Invalid(zip_strerror(archive.get()));
+  for (const zip_stat_t& entry : entries) {
     const std::string_view name = absl::StripSuffix(entry.name, ".npy");
     const absl::StatusOr<Tensor> array = ReadArray(archive.get(), entry);
     if (!array.ok()) return WithContext(array.status(), "'", name, "'");
@@ -103,16 +134,11 @@ bool AddArray(zip_t* archive, const std::string& name, const Tensor& tensor,
 }  // namespace
 
 // libzip starts OpenSSL, for milliseconds, to seed its first table of names.
-void WarmUpNpz() {
-  zip_source_t* source = zip_source_buffer_create(nullptr, 0, 0, nullptr);
-  if (source == nullptr) return;
-  const Archive archive(zip_open_from_source(source, ZIP_TRUNCATE, nullptr),
-                        zip_discard);
-  if (archive == nullptr) zip_source_free(source);
-}
+void WarmUpNpz() { OpenBytes({}, ZIP_TRUNCATE).IgnoreError(); }
 
-absl::StatusOr<Values> ReadNpz(const std::string& path, Ports ports) {
-  MLRT_ASSIGN_OR_RETURN(auto arrays, ReadArrays(path));
+absl::StatusOr<Values> ParseNpz(std::string_view bytes, Ports ports,
+                                uint64_t max_growth) {
+  MLRT_ASSIGN_OR_RETURN(auto arrays, ReadArrays(bytes, max_growth));
   Values values;
   for (const Port& port : ports) {
     if (const auto array = arrays.extract(port.name)) {
@@ -140,7 +166,10 @@ absl::Status WriteNpz(const std::string& path, const Values& values) {
                         Tensor::Copy(DType::kF64, {0}, ""));
   std::deque<std::string> headers;
   // libzip writes a file beside `path`, and renames it.
-  MLRT_ASSIGN_OR_RETURN(Archive archive, Open(path, ZIP_CREATE | ZIP_TRUNCATE));
+  const auto file = [&](zip_error_t* error) {
+    return zip_source_file_create(path.c_str(), 0, ZIP_LENGTH_TO_END, error);
+  };
+  MLRT_ASSIGN_OR_RETURN(Archive archive, Open(file, ZIP_CREATE | ZIP_TRUNCATE));
   zip_set_archive_flag(archive.get(),
                        ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1);
   const auto add = [&](const std::string& name, const Tensor& tensor) {

@@ -7,7 +7,9 @@
 #ifndef MLRT_TOOLS_TENSOR_FILES_NPZ_H_
 #define MLRT_TOOLS_TENSOR_FILES_NPZ_H_
 
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "tools/tensor_files/ports.h"
@@ -17,7 +19,10 @@ namespace mlrt::tools {
 // Does ahead of time what makes the first read slow.
 void WarmUpNpz();
 
-absl::StatusOr<Values> ReadNpz(const std::string& path, Ports ports);
+// The arrays may take at most `max_growth` more bytes than the archive. No
+// ratio would do as the limit, as an array of zeros shrinks like a zip bomb.
+absl::StatusOr<Values> ParseNpz(std::string_view bytes, Ports ports,
+                                uint64_t max_growth = uint64_t{4} << 30);
 
 // Leaves the file either as it was or complete.
 absl::Status WriteNpz(const std::string& path, const Values& values);

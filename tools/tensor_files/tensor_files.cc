@@ -1,7 +1,10 @@
 #include "tools/tensor_files/tensor_files.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -23,12 +26,46 @@ bool IsJson(std::string_view path) {
   return absl::EndsWithIgnoreCase(path, ".json");
 }
 
+constexpr std::string_view kNpy = "a .npy file";
+constexpr std::string_view kNpz = "a .npz file";
+constexpr std::string_view kJson = "JSON";
+
+// Why `bytes` could not be read as `format`. What they are says more than
+// `error`, if that is something else.
+absl::Status Explain(const absl::Status& error, std::string_view bytes,
+                     std::string_view format) {
+  if (bytes.empty()) return Invalid("it is empty, and not ", format);
+  if (bytes.starts_with("version https://git-lfs"))
+    return Invalid("it is a Git LFS pointer; run `git lfs pull`");
+  constexpr std::pair<std::string_view, std::string_view> kBeginnings[] = {
+      {"\x93NUMPY", kNpy},
+      {"PK\3\4", kNpz},
+      {"{", kJson},
+      {"\x80", "a Python pickle"},
+      {"<", "a web page or XML"}};
+  for (const auto& [beginning, found] : kBeginnings) {
+    if (bytes.starts_with(beginning) && found != format)
+      return Invalid("it is ", found, ", and not ", format);
+  }
+  return error;
+}
+
 absl::StatusOr<Value> ReadNpyFile(const std::string& path, const Port& port) {
   MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
   const absl::StatusOr<Tensor> array = ParseNpy(file.bytes, file.owner);
-  if (!array.ok())
-    return WithContext(array.status(), path, ": '", port.name, "'");
-  return ArrayFor(port, *array);
+  if (array.ok()) return ArrayFor(port, *array);
+  return WithContext(Explain(array.status(), file.bytes, kNpy), path, ": '",
+                     port.name, "'");
+}
+
+absl::StatusOr<Value> ReadValue(const std::string& source, const Port& port) {
+  if (absl::EndsWithIgnoreCase(source, ".npy"))
+    return ReadNpyFile(source, port);
+  absl::StatusOr<Value> value = ParseJsonValue(source, port);
+  if (std::error_code error;
+      value.ok() || !std::filesystem::is_regular_file(source, error))
+    return value;
+  return Invalid(source, ": a file of one value must end in .npy");
 }
 
 }  // namespace
@@ -47,35 +84,37 @@ std::jthread PrepareToRead(std::string_view path) {
 absl::StatusOr<Values> ReadValues(const std::string& path, Ports ports) {
   MLRT_RETURN_IF_ERROR(CheckValuesPath(path));
   MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  absl::StatusOr<Values> values =
-      IsJson(path) ? ParseJsonValues(file.bytes, ports) : ReadNpz(path, ports);
-  if (!values.ok()) return WithContext(values.status(), path);
-  return values;
+  absl::StatusOr<Values> values = IsJson(path)
+                                      ? ParseJsonValues(file.bytes, ports)
+                                      : ParseNpz(file.bytes, ports);
+  if (values.ok()) return values;
+  return WithContext(
+      Explain(values.status(), file.bytes, IsJson(path) ? kJson : kNpz), path);
 }
 
 absl::Status WriteValues(const std::string& path, const Values& values) {
   MLRT_RETURN_IF_ERROR(CheckValuesPath(path));
-  if (IsJson(path))
-    return internal::ReplaceFile(path, {FormatJsonValues(values)});
-  return WithContext(WriteNpz(path, values), "cannot write ", path);
+  if (!IsJson(path))
+    return WithContext(WriteNpz(path, values), "cannot write ", path);
+  MLRT_ASSIGN_OR_RETURN(const std::string text, FormatJsonValues(values));
+  return internal::ReplaceFile(path, {text});
 }
 
 absl::StatusOr<NamedValue> ReadAssignment(std::string_view text, Ports ports) {
   const size_t first = text.find('=');
   if (first == std::string_view::npos)
     return Invalid("expected NAME=VALUE or NAME=FILE.npy, found '", text, "'");
-  // A name may have a '=' of its own.
-  size_t split = first;
-  while (split != std::string_view::npos &&
-         !FindPort(ports, text.substr(0, split)).ok())
-    split = text.find('=', split + 1);
+  // A name may have a '=' of its own. The shortest one that fits is meant.
+  size_t split = std::string_view::npos;
+  for (const Port& port : ports) {
+    if (text.starts_with(port.name + "="))
+      split = std::min(split, port.name.size());
+  }
   if (split == std::string_view::npos) split = first;
   MLRT_ASSIGN_OR_RETURN(const Port* port,
                         FindPort(ports, text.substr(0, split)));
-  const std::string source(text.substr(split + 1));
-  MLRT_ASSIGN_OR_RETURN(Value value, absl::EndsWithIgnoreCase(source, ".npy")
-                                         ? ReadNpyFile(source, *port)
-                                         : ParseJsonValue(source, *port));
+  MLRT_ASSIGN_OR_RETURN(Value value,
+                        ReadValue(std::string(text.substr(split + 1)), *port));
   return NamedValue{port->name, std::move(value)};
 }
 

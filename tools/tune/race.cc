@@ -97,14 +97,26 @@ class Racer {
   }
   bool HasFinal() const { return final_.count >= Estimate::kFewestSamples; }
 
+  // The loop's own window has run in time before, and there is no race without
+  // it. So if it is given up, the machine has stalled, and it is tried again.
+  absl::StatusOr<std::optional<double>> TimeFirst(int64_t window) {
+    std::optional<double> seconds;
+    do {
+      const double before = trials_.Spent();
+      MLRT_ASSIGN_OR_RETURN(seconds,
+                            trials_.Time(window, &peak_memory_[window]));
+      cost_[window] = trials_.Spent() - before;
+    } while (!seconds && window == own_ && trials_.Spent() < kEndOfSearch);
+    return seconds;
+  }
+
   absl::Status Scout(std::vector<int64_t> windows) {
     windows.insert(windows.begin(), own_);
     for (int64_t window : windows) {
-      const double before = trials_.Spent();
-      if (before >= (FixedRivals().empty() ? 1 : kEndOfScouting)) break;
+      if (trials_.Spent() >= (FixedRivals().empty() ? 1 : kEndOfScouting))
+        break;
       MLRT_ASSIGN_OR_RETURN(const std::optional<double> seconds,
-                            trials_.Time(window, &peak_memory_[window]));
-      cost_[window] = trials_.Spent() - before;
+                            TimeFirst(window));
       if (!seconds && window == own_) break;
       if (!seconds) continue;
       search_.seconds[window] = {*seconds};

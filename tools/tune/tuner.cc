@@ -9,14 +9,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/time/clock.h"
 #include "api/profile.h"
 #include "api/tuning.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 #include "tools/timing.h"
 
 namespace mlrt::tools {
 namespace {
+
+using internal::Now;
 
 // No window can gain more than a loop's share of the run.
 constexpr double kLeastShareOfRun = 0.02;
@@ -70,13 +72,12 @@ class LoopTrials final : public Trials {
                                              int64_t* peak_memory) override {
     if (options_.on_progress) {
       options_.on_progress(
-          loop_,
-          absl::FDivDuration(absl::Now() - tuning_began_, options_.budget));
+          loop_, absl::FDivDuration(Now() - tuning_began_, options_.budget));
     }
     MLRT_ASSIGN_OR_RETURN(const Program program,
                           WithWindows(program_, {{loop_, window}}));
     const RunOptions limits = {
-        .timeout = std::min(longest_run_, began_ + budget_ - absl::Now()),
+        .timeout = std::min(longest_run_, began_ + budget_ - Now()),
         .cancellation = options_.cancellation,
         .max_memory = options_.max_memory};
     absl::Mutex mutex;
@@ -105,7 +106,7 @@ class LoopTrials final : public Trials {
   double Spent() override {
     return budget_ <= absl::ZeroDuration()
                ? 1
-               : absl::FDivDuration(absl::Now() - began_, budget_);
+               : absl::FDivDuration(Now() - began_, budget_);
   }
 
  private:
@@ -117,7 +118,7 @@ class LoopTrials final : public Trials {
   const absl::Time tuning_began_;
   const absl::Duration trial_time_;
   const absl::Duration longest_run_;
-  const absl::Time began_ = absl::Now();
+  const absl::Time began_ = Now();
 };
 
 absl::StatusOr<Profile> ProfileWarmRun(const Job& job,
@@ -146,7 +147,7 @@ absl::StatusOr<Profile> ProfileWarmRun(const Job& job,
 }  // namespace
 
 absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
-  const absl::Time began = absl::Now();
+  const absl::Time began = Now();
   MLRT_ASSIGN_OR_RETURN(const Profile profile, ProfileWarmRun(job, options));
   Tuning tuning = {.program = job.program};
   const Windows own = WindowsOf(job.program);
@@ -175,7 +176,7 @@ absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
 
   for (const LoopProfile* loop : major) {
     const absl::Duration budget =
-        (began + options.budget - absl::Now()) *
+        (began + options.budget - Now()) *
         absl::FDivDuration(weight(*loop), untuned_time);
     untuned_time -= weight(*loop);
     LoopTrials trials(job, tuning.program, loop->name, options, profile.time,
