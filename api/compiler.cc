@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <filesystem>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "api/access.h"
 #include "api/host_op_set.h"
 #include "api/source.h"
 #include "compiler/emit/writer.h"
+#include "compiler/importing/file_kind.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/explain.h"
 #include "compiler/passes/pipeline.h"
@@ -27,14 +26,10 @@ namespace mlrt {
 inline namespace v1 {
 namespace {
 
+using internal::FileKind;
 using internal::Invalid;
 using internal::Module;
 using internal::OpRegistry;
-
-std::string Extension(const std::string& path) {
-  return absl::AsciiStrToLower(
-      std::filesystem::path(path).extension().string());
-}
 
 absl::StatusOr<Module> ReadCompiled(const std::string& path,
                                     const OpRegistry& ops) {
@@ -43,19 +38,24 @@ absl::StatusOr<Module> ReadCompiled(const std::string& path,
   return module;
 }
 
-absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
-                              const CompileOptions& options) {
-  const std::string extension = Extension(path);
-  if (std::error_code error;
-      extension == ".pb" || std::filesystem::is_directory(path, error)) {
-    MLRT_ASSIGN_OR_RETURN(const std::string graph_file,
-                          internal::TensorFlowGraphFile(path));
-    return internal::WithSourceFile(
-        internal::ImportTensorFlow(
-            path,
-            {options.signature, options.tags, options.feeds, options.fetches},
-            ops),
-        graph_file);
+// `path` is the file that holds the graph, and `bytes` are its contents.
+absl::StatusOr<Module> Read(const std::string& path, std::string_view bytes,
+                            const OpRegistry& ops,
+                            const CompileOptions& options) {
+  const auto imported = [&](absl::StatusOr<Module> module) {
+    if (!module.ok()) module = internal::WithContext(module.status(), path);
+    return internal::WithSourceId(std::move(module), bytes);
+  };
+  const FileKind kind = internal::KindByName(path);
+  if (kind == FileKind::kGraphDef || kind == FileKind::kSavedModel) {
+    return imported(internal::ImportTensorFlow(
+        path, {options.signature, options.tags, options.feeds, options.fetches},
+        ops));
+  }
+  if (kind == FileKind::kOther) {
+    return Invalid(path,
+                   ": expected a .mlrt, .mlasm, .onnx or .pb file, or the "
+                   "folder of a SavedModel");
   }
   if (!options.signature.empty() || !options.tags.empty() ||
       !options.feeds.empty() || !options.fetches.empty()) {
@@ -63,18 +63,22 @@ absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
         path,
         ": only a TensorFlow model has signatures, tags, feeds and fetches");
   }
-  if (extension == ".mlrt") return ReadCompiled(path, ops);
-  if (extension == ".onnx")
-    return internal::WithSourceFile(internal::ImportOnnx(path, ops), path);
-  if (extension != ".mlasm") {
-    return Invalid(path,
-                   ": expected a .mlrt, .mlasm, .onnx or .pb file, or the "
-                   "folder of a SavedModel");
-  }
+  if (kind == FileKind::kCompiled) return ReadCompiled(path, ops);
+  if (kind == FileKind::kOnnx) return imported(internal::ImportOnnx(path, ops));
+  return internal::ParseSource(
+      bytes, std::filesystem::path(path).filename().string(), ops);
+}
+
+absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
+                              const CompileOptions& options) {
   MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
                         internal::MapFile(path));
-  return internal::ParseSource(
-      file.bytes, std::filesystem::path(path).filename().string(), ops);
+  absl::StatusOr<Module> module = Read(path, file.bytes, ops, options);
+  if (module.ok()) return module;
+  // The reader of a file that was never its kind can only report a symptom.
+  MLRT_RETURN_IF_ERROR(internal::WithContext(
+      internal::CheckKind(file.bytes, internal::KindByName(path)), path));
+  return module;
 }
 
 absl::Status NarrowInput(internal::Function& entry, const std::string& name,
@@ -160,8 +164,10 @@ absl::Status Compile(Module& module, const OpRegistry& ops,
 absl::StatusOr<Module> ImportAndCompile(const std::string& path,
                                         const OpRegistry& ops,
                                         const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(Module module, Import(path, ops, options));
-  const bool optimize = options.optimize && Extension(path) != ".mlrt";
+  MLRT_ASSIGN_OR_RETURN(const std::string file, internal::FindGraphFile(path));
+  MLRT_ASSIGN_OR_RETURN(Module module, Import(file, ops, options));
+  const bool optimize =
+      options.optimize && internal::KindByName(file) != FileKind::kCompiled;
   MLRT_RETURN_IF_ERROR(
       internal::WithContext(Compile(module, ops, options, optimize), path));
   return module;

@@ -12,7 +12,6 @@
 #include "absl/strings/strip.h"
 #include "compiler/passes/explain.h"
 #include "compiler/text/parser.h"
-#include "runtime/base/file.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -65,12 +64,11 @@ void NameLoopsByLine(Module& module, std::string_view file_name) {
 
 }  // namespace
 
-absl::StatusOr<Module> WithSourceFile(absl::StatusOr<Module> module,
-                                      const std::string& graph_file) {
+absl::StatusOr<Module> WithSourceId(absl::StatusOr<Module> module,
+                                    std::string_view graph_file_bytes) {
   if (!module.ok()) return module;
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(graph_file));
   SourceId id;
-  id.Add(file.bytes);
+  id.Add(graph_file_bytes);
   module->source_id = id.ToString();
   NameLoops(*module);
   return module;

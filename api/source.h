@@ -4,7 +4,6 @@
 #ifndef MLRT_API_SOURCE_H_
 #define MLRT_API_SOURCE_H_
 
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -14,8 +13,8 @@
 namespace mlrt::internal {
 
 // Gives `module` the source id of the binary file that holds its graph.
-absl::StatusOr<Module> WithSourceFile(absl::StatusOr<Module> module,
-                                      const std::string& graph_file);
+absl::StatusOr<Module> WithSourceId(absl::StatusOr<Module> module,
+                                    std::string_view graph_file_bytes);
 
 // Parses .mlasm text. Neither its source id nor the names of its loops depend
 // on `file_name`, or on the system that saved it.

@@ -1,6 +1,7 @@
 #include "compiler/compose/einsum.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -196,16 +197,22 @@ Expr Einsum(std::string_view equation, const Exprs& inputs) {
     return inputs[0];
   }
 
+  std::map<char, size_t> last_operand;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (char label : operands[i]) last_operand[label] = i;
+  }
   Term term;
-  std::string later = sides[0];
   for (size_t i = 0; i < inputs.size(); ++i) {
     Term next = {inputs[i], operands[i]};
-    later.erase(0, next.labels.size() + 1);
+    std::string needed = result;
+    for (const auto& [label, last] : last_operand) {
+      if (last > i) needed += label;
+    }
     if (!StrContains(next.labels, kEllipsis)) {
       next = {WithRank(next.x, next.labels.size()), kEllipsis + next.labels};
     }
     next = TakeDiagonals(next);
-    term = i == 0 ? next : Contract(term, next, result + later);
+    term = i == 0 ? next : Contract(term, next, needed);
   }
   term = SumAllBut(term, result);
   if (StrContains(result, kEllipsis)) return Arrange(term, result);

@@ -56,9 +56,9 @@ Ints Consecutive(int64_t first, int64_t end) {
 
 int64_t Expr::known_dim(int64_t axis) const {
   const Shape shape = type().shape;
-  if (axis < 0) axis += shape.rank();
-  const bool is_valid = shape.has_rank() && axis >= 0 && axis < shape.rank();
-  return is_valid ? shape[static_cast<int>(axis)] : kUnknownDim;
+  if (!shape.has_rank() || axis < -shape.rank() || axis >= shape.rank())
+    return kUnknownDim;
+  return shape[static_cast<int>(axis < 0 ? axis + shape.rank() : axis)];
 }
 
 bool Expr::is_constant_bool(bool value) const {

@@ -4,36 +4,13 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/importing/limits.h"
 #include "compiler/ir/infer_types.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/tensors.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::onnx {
-namespace {
-
-constexpr int kMaxCallDepth = 64;
-// A few functions that each call the next twice can stand for any number.
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
-
-std::vector<BoundAttribute> BindAttributes(const NodeProto& node,
-                                           const Scope& scope) {
-  std::vector<BoundAttribute> bound;
-  for (const AttributeProto& attribute : node.attribute()) {
-    if (attribute.ref_attr_name().empty()) {
-      bound.push_back({attribute.name(), &attribute, &scope});
-    } else if (scope.call_attributes != nullptr) {
-      const auto given =
-          std::ranges::find(*scope.call_attributes, attribute.ref_attr_name(),
-                            &BoundAttribute::name);
-      if (given == scope.call_attributes->end()) continue;
-      bound.push_back({attribute.name(), given->value, given->scope});
-    }
-  }
-  return bound;
-}
-
-}  // namespace
 
 const std::string& NameOf(const NodeProto& node) {
   return node.name().empty() && node.output_size() > 0 ? node.output(0)
@@ -43,7 +20,7 @@ const std::string& NameOf(const NodeProto& node) {
 GraphImporter::GraphImporter(ModelProto& model, std::filesystem::path folder,
                              const OpRegistry& ops)
     : model_(model),
-      folder_(std::move(folder)),
+      tensor_reader_(std::move(folder)),
       ops_(ops),
       library_(model),
       opsets_(Opsets().With(model.opset_import())),
@@ -89,9 +66,7 @@ void GraphImporter::ImportMainGraph() {
 
 Exprs GraphImporter::InlineGraph(const GraphProto& graph, const Scope& outer,
                                  const Exprs& arguments) {
-  Scope scope = {.parent = &outer,
-                 .opsets = outer.opsets,
-                 .call_attributes = outer.call_attributes};
+  Scope scope = {.parent = &outer, .opsets = outer.opsets};
   ImportInitializers(graph, scope);
   // Old exporters list the initializers among the inputs.
   std::vector<std::string_view> names;
@@ -113,29 +88,22 @@ Exprs GraphImporter::InlineGraph(const GraphProto& graph, const Scope& outer,
   return results;
 }
 
-Exprs GraphImporter::InlineFunction(const FunctionProto& function,
-                                    const Exprs& arguments,
-                                    std::vector<BoundAttribute> attributes) {
-  if (std::ranges::count(calls_, &function) > 0) {
-    Fail(Invalid("function '", function.name(), "' calls itself"));
-  } else if (calls_.size() == kMaxCallDepth) {
-    Fail(Invalid("calls nest deeper than the limit of ", kMaxCallDepth));
-  } else if (std::ssize(arguments) > function.input_size()) {
+Exprs GraphImporter::InlineFunction(
+    const FunctionProto& function, const Exprs& arguments,
+    const std::vector<BoundAttribute>& attributes) {
+  if (std::ssize(arguments) > function.input_size()) {
     Fail(Invalid("the function takes only ", function.input_size(),
                  " input(s)"));
   }
-  Scope scope = {.opsets = opsets_.With(function.opset_import()),
-                 .call_attributes = &attributes};
-  for (const AttributeProto& fallback : function.default_attribute()) {
-    attributes.push_back({fallback.name(), &fallback, &scope});
-  }
+  Scope scope = {.opsets = opsets_.With(function.opset_import())};
+  scope.BindCall(function, attributes);
   for (int i = 0; i < function.input_size(); ++i) {
     Define(function.input(i), i < std::ssize(arguments) ? arguments[i] : Expr(),
            scope);
   }
-  calls_.push_back(&function);
+  const FunctionProto* const caller = std::exchange(callee_, &function);
   ImportNodes(function.node(), scope);
-  calls_.pop_back();
+  callee_ = caller;
   Exprs results;
   for (const std::string& name : function.output()) {
     results.push_back(Lookup(name, scope));
@@ -152,9 +120,10 @@ void GraphImporter::ImportInitializers(const GraphProto& graph, Scope& scope) {
 Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
   Expr& imported = tensors_[&tensor];
   if (imported) return imported;
+  if (!builder_.status().ok()) return Placeholder();
   // It is a part of model_, which is ours to change.
   absl::StatusOr<Value> value =
-      TakeTensor(const_cast<TensorProto&>(tensor), folder_);
+      tensor_reader_.Take(const_cast<TensorProto&>(tensor));
   if (!value.ok()) Fail(value.status());
   imported = value.ok() ? Expr(builder_, builder_.Constant(*std::move(value)))
                         : Placeholder();
@@ -163,17 +132,14 @@ Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
 
 void GraphImporter::ImportNodes(const Nodes& nodes, Scope& scope) {
   const std::string outer_location = builder_.location();
-  if (!calls_.empty()) inlined_nodes_ += nodes.size();
-  if (inlined_nodes_ > kMaxInlinedNodes) {
-    Fail(Invalid("the model's functions expand to more than ", kMaxInlinedNodes,
-                 " nodes"));
-  }
   for (const NodeProto& node : nodes) {
+    Fail(CheckNumValues(function_.values.size()));
     if (!builder_.status().ok()) break;
-    std::string location =
-        absl::StrCat("node '", NameOf(node), "' (", node.op_type(), ")");
-    if (!calls_.empty()) {
-      absl::StrAppend(&location, " in function '", calls_.back()->name(), "'");
+    std::string location = absl::StrCat("node '", Abridged(NameOf(node)), "' (",
+                                        Abridged(node.op_type()), ")");
+    if (callee_ != nullptr) {
+      absl::StrAppend(&location, " in function '", Abridged(callee_->name()),
+                      "'");
     }
     builder_.set_location(std::move(location));
     ImportNode(node, scope);
@@ -186,7 +152,7 @@ void GraphImporter::ImportNode(const NodeProto& node, Scope& scope) {
   for (const std::string& name : node.input()) {
     inputs.push_back(name.empty() ? Expr() : Lookup(name, scope, true));
   }
-  std::vector<BoundAttribute> attributes = BindAttributes(node, scope);
+  std::vector<BoundAttribute> attributes = scope.AttributesOf(node);
   Exprs outputs;
   if (const Lowering* lowering = FindLowering(QualifiedOp(node))) {
     // The survey could not see the values that a function's call supplies.
@@ -197,15 +163,10 @@ void GraphImporter::ImportNode(const NodeProto& node, Scope& scope) {
                    std::move(inputs), std::move(attributes))
                   .Lower();
   } else if (const FunctionProto* function = library_.Find(node)) {
-    outputs = InlineFunction(*function, inputs, std::move(attributes));
+    outputs = InlineFunction(*function, inputs, attributes);
   } else if (const OpDef* op = FindHostOp(ops_, node)) {
-    ValueIds operands;
-    for (const Expr& input : inputs) {
-      if (input) operands.push_back(input.id());
-    }
-    for (ValueId id :
-         builder_.MultiOp(op->name, op->num_results, std::move(operands)))
-      outputs.emplace_back(builder_, id);
+    outputs = ExprsOf(
+        builder_, builder_.MultiOp(op->name, op->num_results, IdsOf(inputs)));
   } else {
     Fail(Unsupported("the op is not supported"));
   }

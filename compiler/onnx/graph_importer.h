@@ -14,17 +14,10 @@
 #include "compiler/onnx/catalog.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/onnx.pb.h"
+#include "compiler/onnx/scope.h"
+#include "compiler/onnx/tensors.h"
 
 namespace mlrt::internal::onnx {
-
-// The names that the nodes of one graph or function can see.
-struct Scope {
-  const Scope* parent = nullptr;  // A function's body has none.
-  absl::flat_hash_map<std::string_view, Expr> values;
-  Opsets opsets;
-  // Inside a function: the attributes of its call, then its defaults.
-  const std::vector<BoundAttribute>* call_attributes = nullptr;
-};
 
 // The node's own name, or else its first output's.
 const std::string& NameOf(const NodeProto& node);
@@ -33,7 +26,8 @@ const std::string& NameOf(const NodeProto& node);
 // regions, and the model's functions are inlined.
 class GraphImporter {
  public:
-  // The import moves the weights out of `model`.
+  // The import moves the weights out of `model`, which must have passed
+  // CheckExpansion().
   GraphImporter(ModelProto& model, std::filesystem::path folder,
                 const OpRegistry& ops);
 
@@ -60,7 +54,7 @@ class GraphImporter {
   void ImportNodes(const Nodes& nodes, Scope& scope);
   void ImportNode(const NodeProto& node, Scope& scope);
   Exprs InlineFunction(const FunctionProto& function, const Exprs& arguments,
-                       std::vector<BoundAttribute> attributes);
+                       const std::vector<BoundAttribute>& attributes);
   void Define(std::string_view name, Expr value, Scope& scope);
   // A function's input is absent if its call leaves it out.
   Expr Lookup(std::string_view name, const Scope& scope,
@@ -68,7 +62,7 @@ class GraphImporter {
   void SetEmptyShapes();
 
   ModelProto& model_;
-  const std::filesystem::path folder_;
+  TensorReader tensor_reader_;
   const OpRegistry& ops_;
   const FunctionLibrary library_;
   const Opsets opsets_;
@@ -81,8 +75,7 @@ class GraphImporter {
   absl::flat_hash_map<const TensorProto*, Expr> tensors_;
   absl::flat_hash_map<ValueId, Shape> declared_rows_;
   Exprs iterations_;
-  std::vector<const FunctionProto*> calls_;  // Those being inlined.
-  int64_t inlined_nodes_ = 0;
+  const FunctionProto* callee_ = nullptr;  // The innermost being inlined.
   int64_t serial_number_ = 0;
 };
 

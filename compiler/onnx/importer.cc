@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/onnx/expansion.h"
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/lowering.h"
 #include "compiler/onnx/onnx.pb.h"
@@ -22,10 +23,6 @@ namespace {
 absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
   MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
   const std::string_view bytes = file.bytes;
-  if (bytes.starts_with("version https://git-lfs")) {
-    return Invalid(
-        "this is a Git LFS pointer and not the model; run `git lfs pull`");
-  }
   if (bytes.size() > std::numeric_limits<int>::max()) {
     return Invalid(
         "an ONNX file holds at most 2 GiB; larger weights go in external data");
@@ -41,7 +38,8 @@ absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
         "than ",
         kMaxRegionDepth, " graphs deep");
   }
-  if (!model.has_graph()) return Invalid("not an ONNX model: it has no graph");
+  if (!model.has_graph())
+    return Invalid("not an ONNX model, or a truncated one: it has no graph");
   return absl::OkStatus();
 }
 
@@ -52,6 +50,7 @@ absl::StatusOr<Module> ImportOnnx(const std::string& path,
   onnx::ModelProto model;
   MLRT_RETURN_IF_ERROR(ReadModel(path, model));
   MLRT_RETURN_IF_ERROR(onnx::SurveyModel(model, ops));
+  MLRT_RETURN_IF_ERROR(onnx::CheckExpansion(model));
   MLRT_ASSIGN_OR_RETURN(
       Module module,
       onnx::GraphImporter(model, std::filesystem::path(path).parent_path(), ops)

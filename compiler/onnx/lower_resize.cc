@@ -82,6 +82,7 @@ void LowerResize(Node& node) {
   }
   if (!targets) return node.Fail("it needs scales or sizes");
   Ints axes = node.IntList("axes");
+  if (axes.size() > kMaxRank) return node.Fail("it has too many axes");
   const Expr count = axes.empty() ? Rank(x) : node.Int64(std::ssize(axes));
   targets = Require(targets, SameSize(Size(targets), count),
                     "there must be one scale or size for each axis");

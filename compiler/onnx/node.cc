@@ -53,7 +53,9 @@ Node::Node(GraphImporter& importer, const NodeProto& proto,
       outputs_(proto.output_size()) {}
 
 Exprs Node::Lower() {
-  if (opset_ == 0) Fail("the model imports no opset for it");
+  // The imports follow the graph in a file.
+  if (opset_ == 0)
+    Fail("the model imports no opset for it, and may be truncated");
   if (outputs_.empty()) Fail("it has no output");
   if (!builder().status().ok()) return outputs_;
   lowering_.lower(*this);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <fstream>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +10,9 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "compiler/importing/limits.h"
 #include "compiler/onnx/onnx.pb.h"
+#include "runtime/base/file.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::onnx {
@@ -76,43 +77,11 @@ absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
   if (!error) file = fs::canonical(root / relative, error);
   if (error) {
     return Invalid("cannot open external data '", location,
-                   "': ", error.message());
+                   "': ", error.message(),
+                   "; it must be copied along with the model");
   }
   if (escapes(file.lexically_relative(root))) return outside;
   return file;
-}
-
-absl::StatusOr<Value> ReadExternal(const TensorProto& tensor, DType dtype,
-                                   const Shape& shape, const fs::path& folder) {
-  const uint64_t size = shape.num_elements() * SizeOf(dtype);
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = size;
-  for (const TensorProto::Entry& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    uint64_t* number = entry.key() == "offset"   ? &offset
-                       : entry.key() == "length" ? &length
-                                                 : nullptr;
-    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
-      return Invalid("its external ", entry.key(), " is '", entry.value(), "'");
-    }
-  }
-  if (length != size) {
-    return Invalid("it has ", length, " bytes, but its shape needs ", size);
-  }
-  MLRT_ASSIGN_OR_RETURN(const fs::path path, ResolveInside(folder, location));
-  std::error_code error;  // Set for anything but a regular file.
-  const uint64_t file_size = fs::file_size(path, error);
-  if (error || offset > file_size || size > file_size - offset) {
-    return Invalid("external data '", location, "' does not hold ", size,
-                   " bytes at offset ", offset);
-  }
-  MLRT_ASSIGN_OR_RETURN(Value value, Value::Allocate(dtype, shape, nullptr));
-  std::ifstream file(path, std::ios::binary);
-  if (!file.seekg(offset).read(value.mutable_data<char>(), size)) {
-    return Invalid("cannot read external data '", location, "'");
-  }
-  return value;
 }
 
 absl::StatusOr<Value> TakeRawData(TensorProto& tensor, DType dtype,
@@ -145,27 +114,6 @@ absl::StatusOr<Value> Narrow(
         std::copy_n(reinterpret_cast<const char*>(&entry), SizeOf(dtype), out);
   }
   return value;
-}
-
-absl::StatusOr<Value> TakeElements(TensorProto& tensor,
-                                   const fs::path& folder) {
-  MLRT_ASSIGN_OR_RETURN(const DType dtype, ToDType(tensor.data_type()));
-  MLRT_ASSIGN_OR_RETURN(const Shape shape, Shape::From(tensor.dims()));
-  if (tensor.is_external()) return ReadExternal(tensor, dtype, shape, folder);
-  if (tensor.has_raw_data()) return TakeRawData(tensor, dtype, shape);
-  switch (dtype) {
-    case DType::kF32:
-      return Narrow(tensor.float_data(), dtype, shape);
-    case DType::kF64:
-      return Narrow(tensor.double_data(), dtype, shape);
-    case DType::kI64:
-      return Narrow(tensor.int64_data(), dtype, shape);
-    case DType::kU32:
-    case DType::kU64:
-      return Narrow(tensor.uint64_data(), dtype, shape);
-    default:
-      return Narrow(tensor.int32_data(), dtype, shape);
-  }
 }
 
 }  // namespace
@@ -220,8 +168,61 @@ absl::StatusOr<Type> ToType(const TypeProto& type) {
   return Invalid("the type is missing");
 }
 
-absl::StatusOr<Value> TakeTensor(TensorProto& tensor, const fs::path& folder) {
-  absl::StatusOr<Value> value = TakeElements(tensor, folder);
+absl::StatusOr<Value> TensorReader::ReadExternal(const TensorProto& tensor,
+                                                 DType dtype,
+                                                 const Shape& shape) {
+  const uint64_t size = shape.num_elements() * SizeOf(dtype);
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = size;
+  for (const TensorProto::Entry& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    uint64_t* number = entry.key() == "offset"   ? &offset
+                       : entry.key() == "length" ? &length
+                                                 : nullptr;
+    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
+      return Invalid("its external ", entry.key(), " is '", entry.value(), "'");
+    }
+  }
+  if (length != size) {
+    return Invalid("it has ", length, " bytes, but its shape needs ", size);
+  }
+  MLRT_ASSIGN_OR_RETURN(const fs::path path, ResolveInside(folder_, location));
+  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
+  const uint64_t file_size = file.bytes.size();
+  if (offset > file_size || size > file_size - offset) {
+    return Invalid("external data '", location, "' does not hold ", size,
+                   " bytes at offset ", offset,
+                   "; if it is truncated, copy or download it again");
+  }
+  MLRT_RETURN_IF_ERROR(
+      WithContext(CheckBytesRead(bytes_read_[path] += size, file_size),
+                  "external data '", location, "'"));
+  return Value::CopyOf(dtype, shape, file.bytes.data() + offset, nullptr);
+}
+
+absl::StatusOr<Value> TensorReader::TakeElements(TensorProto& tensor) {
+  MLRT_ASSIGN_OR_RETURN(const DType dtype, ToDType(tensor.data_type()));
+  MLRT_ASSIGN_OR_RETURN(const Shape shape, Shape::From(tensor.dims()));
+  if (tensor.is_external()) return ReadExternal(tensor, dtype, shape);
+  if (tensor.has_raw_data()) return TakeRawData(tensor, dtype, shape);
+  switch (dtype) {
+    case DType::kF32:
+      return Narrow(tensor.float_data(), dtype, shape);
+    case DType::kF64:
+      return Narrow(tensor.double_data(), dtype, shape);
+    case DType::kI64:
+      return Narrow(tensor.int64_data(), dtype, shape);
+    case DType::kU32:
+    case DType::kU64:
+      return Narrow(tensor.uint64_data(), dtype, shape);
+    default:
+      return Narrow(tensor.int32_data(), dtype, shape);
+  }
+}
+
+absl::StatusOr<Value> TensorReader::Take(TensorProto& tensor) {
+  absl::StatusOr<Value> value = TakeElements(tensor);
   if (!value.ok()) {
     return WithContext(value.status(), "tensor '", tensor.name(), "'");
   }

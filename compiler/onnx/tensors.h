@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "runtime/value/type.h"
@@ -22,10 +24,24 @@ absl::StatusOr<Type> ToType(const TypeProto& type);
 // The dimensions that `type` declares, whether or not it has an element type.
 Shape DeclaredShape(const TypeProto& type);
 
-// Takes the elements out of `tensor`, to save a copy. External data must lie
-// inside `folder`, even after symbolic links are followed.
-absl::StatusOr<Value> TakeTensor(TensorProto& tensor,
-                                 const std::filesystem::path& folder);
+// Reads the stored tensors of a model in `folder`. External data must lie
+// inside that, even after symbolic links are followed.
+class TensorReader {
+ public:
+  explicit TensorReader(std::filesystem::path folder)
+      : folder_(std::move(folder)) {}
+
+  // Takes the elements out of `tensor`, to save a copy.
+  absl::StatusOr<Value> Take(TensorProto& tensor);
+
+ private:
+  absl::StatusOr<Value> TakeElements(TensorProto& tensor);
+  absl::StatusOr<Value> ReadExternal(const TensorProto& tensor, DType dtype,
+                                     const Shape& shape);
+
+  const std::filesystem::path folder_;
+  std::map<std::filesystem::path, uint64_t> bytes_read_;
+};
 
 }  // namespace mlrt::internal::onnx
 

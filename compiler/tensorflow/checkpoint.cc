@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "compiler/importing/limits.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
 #include "runtime/base/status.h"
@@ -18,11 +19,43 @@ namespace {
 
 using Slice = BundleEntry::Slice;
 
-// A box within a tensor, and its elements.
-struct Piece {
+// Those of a tensor are compared in pairs.
+constexpr int kMostSlices = 10'000;
+
+// A box within a tensor.
+struct Box {
   Shape start;
+  Shape shape;
+};
+
+struct Piece {
+  Box box;
   Value elements;
 };
+
+Box Overlap(const Box& a, const Box& b) {
+  Box both = a;
+  for (int axis = 0; axis < a.shape.rank(); ++axis) {
+    const int64_t end =
+        std::min(a.start[axis] + a.shape[axis], b.start[axis] + b.shape[axis]);
+    both.start[axis] = std::max(a.start[axis], b.start[axis]);
+    both.shape[axis] = std::max<int64_t>(end - both.start[axis], 0);
+  }
+  return both;
+}
+
+int64_t NumShared(const Box& a, const Box& b) {
+  return Overlap(a, b).shape.num_elements();
+}
+
+absl::StatusOr<MappedFile> MapPart(const std::string& path) {
+  absl::StatusOr<MappedFile> file = MapFile(path);
+  if (!absl::IsNotFound(file.status())) return file;
+  return absl::NotFoundError(
+      absl::StrCat(path,
+                   " is missing; a SavedModel needs its whole variables "
+                   "folder beside saved_model.pb"));
+}
 
 // In as many bytes as it needs, with that many leading bits flipped.
 void AppendOrdered(int64_t number, std::string& key) {
@@ -34,9 +67,9 @@ void AppendOrdered(int64_t number, std::string& key) {
 }
 
 // The key under which a checkpoint stores one slice of a tensor.
-std::string SliceKey(const std::string& name, const Slice& slice) {
-  std::string key =
-      '\0' + name + '\0' + "\1\1" + static_cast<char>(slice.extent_size());
+std::string SliceKey(std::string_view name, const Slice& slice) {
+  std::string key = '\0' + std::string(name) + '\0' + "\1\1" +
+                    static_cast<char>(slice.extent_size());
   for (const BundleEntry::Extent& extent : slice.extent()) {
     AppendOrdered(extent.start(), key);
     AppendOrdered(extent.has_length() ? extent.length() : -1, key);
@@ -68,46 +101,61 @@ absl::StatusOr<Slice> ParsePart(std::string_view part, int rank) {
   return slice;
 }
 
-absl::Status Locate(const Slice& slice, const Shape& whole, Shape& start,
-                    Shape& shape) {
+absl::StatusOr<Box> Locate(const Slice& slice, const Shape& whole) {
   if (slice.extent_size() != whole.rank())
     return Invalid("a slice has the wrong rank");
+  Box box;
   for (int axis = 0; axis < whole.rank(); ++axis) {
     const BundleEntry::Extent& extent = slice.extent(axis);
-    start.push_back(extent.start());
-    shape.push_back(extent.has_length() ? extent.length() : whole[axis]);
-    if (start[axis] < 0 || shape[axis] < 0 ||
-        shape[axis] > whole[axis] - start[axis]) {
+    const int64_t length = extent.has_length() ? extent.length() : whole[axis];
+    if (extent.start() < 0 || length < 0 ||
+        length > whole[axis] - extent.start())
       return Invalid("a slice is out of range");
-    }
+    box.start.push_back(extent.start());
+    box.shape.push_back(length);
   }
-  return absl::OkStatus();
+  return box;
 }
 
-// Copies the elements that two pieces share, and returns their number. The
-// offsets are those of the axes before `axis`.
-int64_t CopyOverlap(const Piece& from, Piece& to, int axis = 0,
-                    int64_t from_offset = 0, int64_t to_offset = 0) {
-  const Shape& from_shape = from.elements.shape();
-  const Shape& to_shape = to.elements.shape();
-  const int64_t first = std::max(from.start[axis], to.start[axis]);
-  const int64_t length = std::min(from.start[axis] + from_shape[axis],
-                                  to.start[axis] + to_shape[axis]) -
-                         first;
-  if (length <= 0 || from_shape.num_elements() == 0) return 0;
-  from_offset = from_offset * from_shape[axis] + first - from.start[axis];
-  to_offset = to_offset * to_shape[axis] + first - to.start[axis];
-  if (axis == to_shape.rank() - 1) {
-    const size_t size = SizeOf(to.elements.dtype());
-    std::copy_n(from.elements.data<std::byte>() + from_offset * size,
-                length * size,
-                to.elements.mutable_data<std::byte>() + to_offset * size);
-    return length;
+// Copies the elements in `shared`, which lies in both pieces. The offsets are
+// those of the axes before `axis`.
+void Copy(const Box& shared, const Piece& from, Piece& to, int axis = 0,
+          int64_t from_offset = 0, int64_t to_offset = 0) {
+  const auto advance = [&](int64_t offset, const Box& box) {
+    return offset * box.shape[axis] + shared.start[axis] - box.start[axis];
+  };
+  from_offset = advance(from_offset, from.box);
+  to_offset = advance(to_offset, to.box);
+  if (axis < shared.shape.rank() - 1) {
+    for (int64_t i = 0; i < shared.shape[axis]; ++i)
+      Copy(shared, from, to, axis + 1, from_offset + i, to_offset + i);
+    return;
   }
-  int64_t count = 0;
-  for (int64_t i = 0; i < length; ++i)
-    count += CopyOverlap(from, to, axis + 1, from_offset + i, to_offset + i);
-  return count;
+  const size_t size = SizeOf(to.elements.dtype());
+  std::copy_n(from.elements.data<std::byte>() + from_offset * size,
+              shared.shape[axis] * size,
+              to.elements.mutable_data<std::byte>() + to_offset * size);
+}
+
+// Nothing is allocated for a box until the pieces are known to fill it.
+absl::StatusOr<Value> Assemble(DType dtype, const Box& box,
+                               const std::vector<Piece>& pieces) {
+  int64_t covered = 0;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (NumShared(pieces[i].box, pieces[j].box) > 0)
+        return Invalid("its slices in the checkpoint overlap");
+    }
+    covered += NumShared(pieces[i].box, box);
+  }
+  if (covered != box.shape.num_elements())
+    return Invalid("its slices in the checkpoint do not cover it");
+  Piece result = {box};
+  MLRT_ASSIGN_OR_RETURN(result.elements,
+                        Value::Allocate(dtype, box.shape, nullptr));
+  for (const Piece& piece : pieces)
+    Copy(Overlap(piece.box, box), piece, result);
+  return result.elements;
 }
 
 }  // namespace
@@ -115,7 +163,7 @@ int64_t CopyOverlap(const Piece& from, Piece& to, int axis = 0,
 absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& prefix) {
   Checkpoint checkpoint;
   checkpoint.prefix_ = prefix;
-  MLRT_ASSIGN_OR_RETURN(const MappedFile index, MapFile(prefix + ".index"));
+  MLRT_ASSIGN_OR_RETURN(const MappedFile index, MapPart(prefix + ".index"));
   absl::StatusOr<SortedTable> entries = ReadSortedTable(index.bytes);
   MLRT_RETURN_IF_ERROR(WithContext(entries.status(), prefix, ".index"));
   checkpoint.entries_ = *std::move(entries);
@@ -144,20 +192,23 @@ absl::StatusOr<Value> Checkpoint::ReadStored(const BundleEntry& entry) {
   const std::string path = absl::StrFormat("%s.data-%05d-of-%05d", prefix_,
                                            entry.shard_id(), num_shards_);
   if (!shards_.contains(entry.shard_id())) {
-    MLRT_ASSIGN_OR_RETURN(shards_[entry.shard_id()], MapFile(path));
+    MLRT_ASSIGN_OR_RETURN(shards_[entry.shard_id()].file, MapPart(path));
   }
-  const std::string_view shard = shards_[entry.shard_id()].bytes;
+  Shard& shard = shards_[entry.shard_id()];
+  const std::string_view file = shard.file.bytes;
   if (entry.offset() < 0 || entry.size() < 0 ||
-      entry.size() > std::ssize(shard) - entry.offset()) {
-    return Invalid(path, " is truncated");
+      entry.size() > std::ssize(file) - entry.offset()) {
+    return Invalid(path, " is truncated; copy or download it again");
   }
-  const std::string_view bytes = shard.substr(entry.offset(), entry.size());
+  MLRT_RETURN_IF_ERROR(WithContext(
+      CheckBytesRead(shard.bytes_read += entry.size(), file.size()), path));
+  const std::string_view bytes = file.substr(entry.offset(), entry.size());
   if (MaskedChecksum(bytes) != entry.crc32c())
     return Invalid("its bytes in ", path, " fail their checksum");
   return TensorOfBytes(dtype, shape, bytes);
 }
 
-absl::StatusOr<Value> Checkpoint::Read(const std::string& name,
+absl::StatusOr<Value> Checkpoint::Read(std::string_view name,
                                        std::string_view part) {
   BundleEntry entry;
   MLRT_RETURN_IF_ERROR(FindEntry(name, entry));
@@ -167,32 +218,25 @@ absl::StatusOr<Value> Checkpoint::Read(const std::string& name,
   MLRT_ASSIGN_OR_RETURN(const Shape whole, ToShape(entry.shape()));
   if (!whole.is_static() || whole.is_scalar())
     return Invalid("shape ", whole, " has no slices");
-  MLRT_ASSIGN_OR_RETURN(const Slice wanted, ParsePart(part, whole.rank()));
-  Piece result;
-  Shape shape;
-  MLRT_RETURN_IF_ERROR(Locate(wanted, whole, result.start, shape));
-  MLRT_ASSIGN_OR_RETURN(result.elements,
-                        Value::Allocate(dtype, shape, nullptr));
+  if (entry.slices_size() > kMostSlices)
+    return Invalid("it has more slices than the limit of ", kMostSlices);
+  MLRT_ASSIGN_OR_RETURN(const Slice asked, ParsePart(part, whole.rank()));
+  MLRT_ASSIGN_OR_RETURN(const Box wanted, Locate(asked, whole));
   const bool is_sliced = !entry.slices().empty();
   if (!is_sliced) *entry.add_slices() = *ParsePart("", whole.rank());
-  int64_t copied = 0;
+  std::vector<Piece> pieces;
   for (const Slice& slice : entry.slices()) {
-    Piece piece;
-    Shape piece_shape;
-    MLRT_RETURN_IF_ERROR(Locate(slice, whole, piece.start, piece_shape));
+    MLRT_ASSIGN_OR_RETURN(const Box box, Locate(slice, whole));
+    if (NumShared(box, wanted) == 0) continue;
     BundleEntry stored;
-    MLRT_RETURN_IF_ERROR(
-        FindEntry(is_sliced ? SliceKey(name, slice) : name, stored));
-    MLRT_ASSIGN_OR_RETURN(piece.elements, ReadStored(stored));
-    if (piece.elements.dtype() != dtype ||
-        piece.elements.shape() != piece_shape) {
+    MLRT_RETURN_IF_ERROR(FindEntry(
+        is_sliced ? SliceKey(name, slice) : std::string(name), stored));
+    MLRT_ASSIGN_OR_RETURN(Value elements, ReadStored(stored));
+    if (elements.dtype() != dtype || elements.shape() != box.shape)
       return Invalid("a slice of it in the checkpoint has the wrong type");
-    }
-    copied += CopyOverlap(piece, result);
+    pieces.push_back({box, std::move(elements)});
   }
-  if (copied != shape.num_elements())
-    return Invalid("its slices in the checkpoint do not cover it");
-  return result.elements;
+  return Assemble(dtype, wanted, pieces);
 }
 
 }  // namespace mlrt::internal::tensorflow

@@ -1,6 +1,7 @@
 #ifndef MLRT_COMPILER_TENSORFLOW_CHECKPOINT_H_
 #define MLRT_COMPILER_TENSORFLOW_CHECKPOINT_H_
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -23,9 +24,14 @@ class Checkpoint {
   // Verifies the checksums of what it reads. `part` is empty for the whole
   // tensor, or as in RestoreV2: "10 4 5,2:-" is rows 5 and 6 of a 10 by 4
   // matrix.
-  absl::StatusOr<Value> Read(const std::string& name, std::string_view part);
+  absl::StatusOr<Value> Read(std::string_view name, std::string_view part);
 
  private:
+  struct Shard {
+    MappedFile file;
+    uint64_t bytes_read = 0;
+  };
+
   absl::Status FindEntry(std::string_view key, BundleEntry& entry) const;
   absl::StatusOr<Value> ReadStored(const BundleEntry& entry);
 
@@ -33,7 +39,7 @@ class Checkpoint {
 
   SortedTable entries_;
   int num_shards_ = 0;
-  std::map<int, MappedFile> shards_;
+  std::map<int, Shard> shards_;
 };
 
 }  // namespace mlrt::internal::tensorflow

@@ -13,7 +13,7 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-constexpr int kMostBranches = 1 << 16;
+constexpr int kMostBranches = 1024;
 
 bool IsBackEdge(const Graph& graph, const GraphNode& node, Edge edge) {
   return node.op == "Merge" && graph.nodes[edge.node].op == "NextIteration";
@@ -58,6 +58,7 @@ class ContextFinder {
     found_.all.emplace_back();
     found_.of_node.resize(graph_.nodes.size());
     found_.roles.resize(graph_.nodes.size());
+    found_.behind_identity.resize(graph_.nodes.size());
     sources_.resize(graph_.nodes.size());
     for (int sweep = 0; sweep < kMaxRegionDepth; ++sweep) {
       status_ = absl::OkStatus();
@@ -119,7 +120,12 @@ class ContextFinder {
     const GraphNode& node = graph_.nodes[edge.node];
     const int64_t count =
         node.op == "Switch" ? 2 : AttrOf(*node.def, "num_outs").i();
-    if (edge.output >= count || count > kMostBranches) {
+    if (count > kMostBranches) {
+      Fail(edge.node, context,
+           absl::StrCat("has more branches than the limit of ", kMostBranches));
+      return context;
+    }
+    if (edge.output >= count) {
       Fail(edge.node, context, "has no such output");
       return context;
     }
@@ -154,7 +160,7 @@ class ContextFinder {
       }
       const bool ends_loop =
           role == Role::kSwitch &&
-          graph_.nodes[SkipIdentities(graph_, node.inputs[1]).node].op ==
+          graph_.nodes[found_.SkipIdentities(node.inputs[1]).node].op ==
               "LoopCond";
       return ends_loop ? Role::kLoopSwitch : role;
     }
@@ -167,11 +173,10 @@ class ContextFinder {
   void Visit(int index) {
     const GraphNode& node = graph_.nodes[index];
     const Role role = found_.roles[index] = RoleOf(index);
-    if (!node.inputs.empty() &&
-        (node.op == "Identity" || role == Role::kSwitch ||
-         role == Role::kEnter)) {
+    if (node.is_identity())
+      found_.behind_identity[index] = found_.SkipIdentities(node.inputs[0]);
+    if (node.is_identity() || role == Role::kSwitch || role == Role::kEnter)
       sources_[index] = SourceOf(node.inputs[0]);
-    }
     if (role == Role::kMerge) return VisitMerge(index);
     std::vector<int> inputs;
     for (Edge edge : node.inputs) {
@@ -216,13 +221,18 @@ class ContextFinder {
       const int context = ContextOf(edge);
       const Context& input = found_.all[context];
       if (input.num_branches != std::ssize(node.inputs) ||
-          input.num_branches != first.num_branches ||
-          input.parent != first.parent || input.selector != first.selector ||
-          is_joined[input.branch]) {
+          !input.IsBranchBeside(first) || is_joined[input.branch]) {
         return Fail(index, context,
                     "does not merge one value from each branch of a Switch");
       }
       is_joined[input.branch] = true;
+    }
+    for (int control : node.controls) {
+      const int context = found_.AtDepth(found_.of_node[control], first.depth);
+      const Context& awaited = found_.all[context];
+      if (!awaited.IsBranchBeside(first) &&
+          found_.AtDepth(first.parent, awaited.depth) != context)
+        Fail(index, context, "waits for a node in another loop or branch");
     }
   }
 
@@ -262,14 +272,6 @@ class ContextFinder {
 int Contexts::AtDepth(int context, int depth) const {
   while (all[context].depth > depth) context = all[context].parent;
   return context;
-}
-
-Edge SkipIdentities(const Graph& graph, Edge edge) {
-  while (graph.nodes[edge.node].op == "Identity" &&
-         !graph.nodes[edge.node].inputs.empty()) {
-    edge = graph.nodes[edge.node].inputs[0];
-  }
-  return edge;
 }
 
 absl::StatusOr<Contexts> FindContexts(const Graph& graph) {

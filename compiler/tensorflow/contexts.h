@@ -7,6 +7,7 @@
 #ifndef MLRT_COMPILER_TENSORFLOW_CONTEXTS_H_
 #define MLRT_COMPILER_TENSORFLOW_CONTEXTS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,10 @@ namespace mlrt::internal::tensorflow {
 
 struct Context {
   bool is_frame() const { return num_branches == 0; }
+  bool IsBranchBeside(const Context& other) const {
+    return !is_frame() && parent == other.parent &&
+           num_branches == other.num_branches && selector == other.selector;
+  }
 
   int parent = -1;
   int depth = 0;
@@ -43,12 +48,17 @@ struct Contexts {
 
   // The ancestor of `context` at `depth`, or itself if it is not that deep.
   int AtDepth(int context, int depth) const;
+  // Follows `edge` back to something other than an Identity.
+  Edge SkipIdentities(Edge edge) const {
+    return behind_identity[edge.node].value_or(edge);
+  }
 
   std::vector<Context> all;
   // By node. A Switch, an Exit and a Merge of branches are in the outer
   // context.
   std::vector<int> of_node;
   std::vector<Role> roles;
+  std::vector<std::optional<Edge>> behind_identity;
   // Each node follows its inputs, except that a loop's Merge precedes its
   // NextIteration.
   std::vector<int> order;
@@ -56,10 +66,6 @@ struct Contexts {
 
 // An error names the frame or the node that is malformed.
 absl::StatusOr<Contexts> FindContexts(const Graph& graph);
-
-// Follows `edge` back to something other than an Identity. The graph has passed
-// FindContexts().
-Edge SkipIdentities(const Graph& graph, Edge edge);
 
 }  // namespace mlrt::internal::tensorflow
 

@@ -1,6 +1,5 @@
 #include "compiler/tensorflow/graph.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -58,6 +57,7 @@ class Pruner {
   }
 
  private:
+  using Places = std::map<std::string_view, int>;
   struct Entry {
     const NodeDef* def;
     int index = -1;
@@ -100,24 +100,35 @@ class Pruner {
   }
 
   int FirstOutputNamed(std::string_view op, std::string_view name) {
-    std::vector<std::string_view> names;
+    if (name.empty()) return 0;
+    const auto [entry, is_new] = outputs_.try_emplace(op);
+    Places& outputs = entry->second;
+    if (is_new) outputs = OutputsOf(op);
+    if (outputs.empty()) return 0;
+    if (!outputs.contains(name)) Fail(op, " has no output named '", name, "'");
+    return outputs[name];
+  }
+
+  Places OutputsOf(std::string_view op) const {
+    Places outputs;
+    int place = 0;
     if (const Lowering* lowering = FindLowering(op)) {
-      names = absl::StrSplit(lowering->outputs, ' ', absl::SkipEmpty());
+      for (std::string_view name :
+           absl::StrSplit(lowering->outputs, ' ', absl::SkipEmpty()))
+        outputs.emplace(name, place++);
     } else if (const auto callee = library_.find(op);
                callee != library_.end()) {
       for (const auto& output : callee->second->signature().output_arg())
-        names.push_back(output.name());
+        outputs.emplace(output.name(), place++);
     }
-    if (names.empty() || name.empty()) return 0;
-    const auto found = std::ranges::find(names, name);
-    if (found == names.end()) Fail(op, " has no output named '", name, "'");
-    return static_cast<int>(found - names.begin());
+    return outputs;
   }
 
   const Library& library_;
   const bool is_function_;
   std::map<std::string_view, Entry> entries_;
   std::map<std::pair<std::string_view, int>, int> arguments_;
+  std::map<std::string_view, Places> outputs_;  // By op.
   Graph graph_;
   absl::Status status_;
 };

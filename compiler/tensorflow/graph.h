@@ -28,6 +28,8 @@ struct Edge {
 };
 
 struct GraphNode {
+  bool is_identity() const { return op == "Identity" && !inputs.empty(); }
+
   const NodeDef* def = nullptr;  // Null for an argument.
   std::string_view name;
   // A "Ref" in front is dropped from the ops of V1 control flow.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/importing/limits.h"
 #include "compiler/tensorflow/boxes.h"
 #include "compiler/tensorflow/model.h"
 #include "compiler/tensorflow/node.h"
@@ -14,9 +15,14 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-constexpr int kMaxCallDepth = 64;
-// A few functions that each call the next twice can stand for any number.
-constexpr int64_t kMostNodesRun = 2'000'000;
+// Loops are built more than once, and so is the whole graph, so the size of the
+// model does not bound the work. A step is a node, an edge or a resource.
+constexpr int64_t kMostSteps = 8'000'000;
+// Past this, a run fills in the constants that are not stored in full, within
+// its memory limit.
+constexpr int64_t kMostRepeatedBytes = 16 << 20;
+// But a small one may be a shape or some axes, which the import needs.
+constexpr int64_t kSmallConstant = 64;
 
 bool IsHandle(const Item& item) {
   return item.kind == Item::Kind::kVariable ||
@@ -25,9 +31,10 @@ bool IsHandle(const Item& item) {
 
 }  // namespace
 
-GraphImporter::GraphImporter(Model& model, Discoveries& discoveries,
-                             const OpRegistry& ops)
+GraphImporter::GraphImporter(Model& model, const Bodies& bodies,
+                             Discoveries& discoveries, const OpRegistry& ops)
     : model_(model),
+      bodies_(bodies),
       discoveries_(discoveries),
       function_(module_.functions.emplace_back()),
       builder_(ops, symbols_, function_, function_.body) {
@@ -35,8 +42,6 @@ GraphImporter::GraphImporter(Model& model, Discoveries& discoveries,
 }
 
 absl::StatusOr<Module> GraphImporter::Import() && {
-  if (model_.outputs.empty()) return Invalid("the graph has no output");
-  MLRT_ASSIGN_OR_RETURN(const Block block, Schedule(model_.graph));
   flow_.resources() = {Item::Tensor({builder_, builder_.Bool(true)})};
   AddHeaps(*this);
   Items arguments;
@@ -52,7 +57,7 @@ absl::StatusOr<Module> GraphImporter::Import() && {
                         absl::StrCat("input '", input.name, "'"), {}));
     }
   }
-  AddResults(RunGraph(model_.graph, block, "", arguments));
+  AddResults(RunGraph(model_.graph, bodies_.main, "", arguments));
   MLRT_RETURN_IF_ERROR(refusals_.status());
   MLRT_RETURN_IF_ERROR(builder_.status());
   return std::move(module_);
@@ -81,37 +86,34 @@ void GraphImporter::AddResults(const Items& results) {
 }
 
 Items GraphImporter::Call(std::string_view function, const Items& arguments) {
-  const auto found = model_.library.find(function);
-  if (found == model_.library.end()) {
+  const auto found = bodies_.functions.find(function);
+  if (found == bodies_.functions.end()) {
     Fail(Invalid("there is no function '", function, "'"));
-  } else if (std::ranges::count(calls_, function) > 0) {
-    Fail(Unsupported("function '", function,
-                     "' calls itself, which is not supported"));
-  } else if (calls_.size() == kMaxCallDepth) {
-    Fail(Invalid("calls nest deeper than the limit of ", kMaxCallDepth));
-  } else if (found->second->signature().input_arg_size() !=
-             std::ssize(arguments)) {
-    Fail(Invalid("function '", function, "' takes ",
-                 found->second->signature().input_arg_size(),
+    return {};
+  }
+  const Bodies::Function& body = found->second;
+  if (body.graph.num_arguments != std::ssize(arguments)) {
+    Fail(Invalid("function '", function, "' takes ", body.graph.num_arguments,
                  " argument(s), not ", arguments.size()));
   }
-  if (!builder_.status().ok()) return {};
-  if (!bodies_.contains(function)) {
-    absl::StatusOr<Graph> graph = PruneFunction(*found->second, model_.library);
-    absl::StatusOr<Block> block =
-        graph.ok() ? Schedule(*graph) : graph.status();
-    Fail(WithContext(block.status(), "function '", function, "'"));
-    if (!block.ok()) return {};
-    bodies_[found->first] = {*std::move(graph), *std::move(block)};
-  }
-  const Body& body = bodies_[function];
+  if (!TakeSteps(body.graph.nodes.size() + body.graph.results.size()))
+    return {};
   const size_t path_size = path_.size();
-  absl::StrAppend(&path_, ">", function);
-  calls_.push_back(function);
+  absl::StrAppend(&path_, "@", body.number);
   Items results = RunGraph(body.graph, body.block, function, arguments);
-  calls_.pop_back();
   path_.resize(path_size);
   return results;
+}
+
+bool GraphImporter::TakeSteps(size_t count) {
+  if (!builder_.status().ok()) return false;
+  discoveries_.steps += static_cast<int64_t>(count);
+  if (discoveries_.steps > kMostSteps) {
+    Fail(Invalid("importing the model takes more than the limit of ",
+                 kMostSteps, " steps"));
+  }
+  Fail(CheckNumValues(function_.values.size()));
+  return builder_.status().ok();
 }
 
 Items GraphImporter::RunGraph(const Graph& graph, const Block& block,
@@ -129,28 +131,31 @@ Items GraphImporter::RunGraph(const Graph& graph, const Block& block,
 void GraphImporter::RunBlock(const Block& block, Activation& at) {
   const std::string outer_location = builder_.location();
   const size_t path_size = path_.size();
-  const auto enter = [&](std::string_view name, std::string location) {
-    absl::StrAppend(&path_, ">", name);
+  const auto enter = [&](int node, std::string location) {
+    absl::StrAppend(&path_, ">", node);
     if (!at.function.empty())
-      absl::StrAppend(&location, " in function '", at.function, "'");
+      absl::StrAppend(&location, " in function '", Abridged(at.function), "'");
     builder_.set_location(std::move(location));
   };
+  TakeSteps(flow_.resources().size());
   for (const Step& step : block) {
-    if (++num_nodes_run_ > kMostNodesRun)
-      Fail(Invalid("the model's functions expand to more than ", kMostNodesRun,
-                   " nodes"));
-    if (!builder_.status().ok()) break;
+    if (!TakeSteps(1)) break;
     if (const int* index = std::get_if<int>(&step)) {
       const GraphNode& node = at.graph.nodes[*index];
-      enter(node.name, absl::StrCat("node '", node.name, "' (", node.op, ")"));
+      enter(*index, absl::StrCat("node '", Abridged(node.name), "' (",
+                                 Abridged(node.op), ")"));
       RunNode(node, at.outputs[*index], at);
+      TakeSteps(node.inputs.size() + at.outputs[*index].size());
     } else if (const Loop* loop = std::get_if<Loop>(&step)) {
-      enter(loop->name, absl::StrCat("frame '", loop->name, "'"));
+      enter(loop->condition.node,
+            absl::StrCat("frame '", Abridged(loop->name), "'"));
       RunLoop(*loop, at);
     } else {
       const auto& choice = std::get<Choice>(step);
-      enter("", absl::StrCat("the branch on '",
-                             at.graph.nodes[choice.selector.node].name, "'"));
+      const int selector = choice.selector.node;
+      enter(selector,
+            absl::StrCat("the branch on '",
+                         Abridged(at.graph.nodes[selector].name), "'"));
       RunChoice(choice, at);
     }
     path_.resize(path_size);
@@ -179,7 +184,7 @@ void GraphImporter::RunNode(const GraphNode& node, Items& outputs,
   for (const Item& output : outputs) {
     if (!output.has_value()) continue;
     std::string& name = function_.values[output.value.id()].name;
-    if (name.empty()) name = node.name;
+    if (name.empty()) name = Abridged(node.name);
   }
 }
 
@@ -221,6 +226,7 @@ Items GraphImporter::Lower(const GraphNode& node, const Lowering& lowering,
 
 void GraphImporter::RunLoop(const Loop& loop, Activation& at) {
   const auto run = [&](const Block& block, const Items& carried) {
+    TakeSteps(carried.size());
     for (size_t i = 0; i < carried.size(); ++i)
       at.outputs[loop.carried[i].merge] = {carried[i]};
     RunBlock(block, at);
@@ -297,10 +303,26 @@ Expr GraphImporter::Placeholder() {
 }
 
 absl::StatusOr<Expr> GraphImporter::Constant(const NodeDef& node) {
-  Expr& constant = constants_[&node];
-  if (constant) return constant;
-  MLRT_ASSIGN_OR_RETURN(Value value, ToTensor(AttrOf(node, "value").tensor()));
-  return constant = {builder_, builder_.Constant(std::move(value))};
+  Const& constant = constants_[&node];
+  if (!constant.value) {
+    MLRT_ASSIGN_OR_RETURN(StoredTensor stored,
+                          StoredTensor::From(AttrOf(node, "value").tensor()));
+
+    if (stored.shape.num_elements() <= kSmallConstant ||
+        stored.repeated_bytes() <= kMostRepeatedBytes - repeated_bytes_) {
+      repeated_bytes_ = std::min(repeated_bytes_ + stored.repeated_bytes(),
+                                 kMostRepeatedBytes);
+      MLRT_ASSIGN_OR_RETURN(stored.given, stored.InFull());
+    }
+    constant = {{builder_, builder_.Constant(stored.given)}, stored.shape};
+  }
+  const Expr given = constant.value;
+  const int64_t missing =
+      constant.shape.num_elements() - given.type().shape.num_elements();
+  if (missing == 0) return given;
+  return Reshape(
+      Op("pad", {given, Ints{0, missing}, ZeroLike(given)}, {{"mode", "edge"}}),
+      Ints(constant.shape.begin(), constant.shape.end()));
 }
 
 absl::StatusOr<int> GraphImporter::FindVariable(const NodeDef& node,

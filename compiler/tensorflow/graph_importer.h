@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/tensorflow/bodies.h"
 #include "compiler/tensorflow/flow.h"
 #include "compiler/tensorflow/item.h"
 #include "compiler/tensorflow/known_integers.h"
 #include "compiler/tensorflow/refusals.h"
-#include "compiler/tensorflow/schedule.h"
 
 namespace mlrt::internal::tensorflow {
 
@@ -32,6 +32,7 @@ struct Discoveries {
   // The path of a TensorArray, and the source of a gradient of it.
   std::set<std::pair<std::string, std::string>> gradient_arrays;
   std::set<DType> boxed_types;
+  int64_t steps = 0;  // That all the imports so far have taken.
 };
 
 // Builds one function from a model's graph, a node at a time. Calls are
@@ -52,7 +53,8 @@ class GraphImporter {
   // The resource that stands for all assertions having held so far.
   static constexpr int kAssertions = 0;
 
-  GraphImporter(Model& model, Discoveries& discoveries, const OpRegistry& ops);
+  GraphImporter(Model& model, const Bodies& bodies, Discoveries& discoveries,
+                const OpRegistry& ops);
 
   absl::StatusOr<Module> Import() &&;
 
@@ -61,9 +63,8 @@ class GraphImporter {
   Flow& flow() { return flow_; }
   KnownIntegers& integers() { return integers_; }
   Discoveries& discoveries() { return discoveries_; }
-  const std::string& path() const {
-    return path_;
-  }  // Of the node, through its calls.
+  // Tells the node from all others, inlined copies included.
+  const std::string& path() const { return path_; }
   int64_t NewSerialNumber() { return ++serial_number_; }
   void Fail(const absl::Status& error);
   Expr Placeholder();  // Stands for a value that an error left unmade.
@@ -83,10 +84,6 @@ class GraphImporter {
   Item Dereference(const Item& item);
 
  private:
-  struct Body {
-    Graph graph;
-    Block block;
-  };
   // One inlined copy of a graph.
   struct Activation {
     const Graph& graph;
@@ -94,6 +91,8 @@ class GraphImporter {
     std::vector<Items> outputs;  // By node.
   };
 
+  // Returns whether the import may go on.
+  bool TakeSteps(size_t count);
   Items RunGraph(const Graph& graph, const Block& block,
                  std::string_view function, const Items& arguments);
   void RunBlock(const Block& block, Activation& at);
@@ -106,6 +105,7 @@ class GraphImporter {
   void AddResults(const Items& results);
 
   Model& model_;
+  const Bodies& bodies_;
   Discoveries& discoveries_;
   Module module_;
   const SymbolTable symbols_{module_};
@@ -115,14 +115,16 @@ class GraphImporter {
   Flow flow_{builder_, refusals_};
   KnownIntegers integers_{function_};
 
-  std::map<std::string_view, Body> bodies_;
-  std::map<const NodeDef*, Expr> constants_;
+  struct Const {
+    Expr value;  // All its elements, or those that are given.
+    Shape shape;
+  };
+  std::map<const NodeDef*, Const> constants_;
+  int64_t repeated_bytes_ = 0;
   std::vector<Variable> variables_;
   std::map<std::string, int> variable_indices_;
   std::map<int, Array> arrays_;
-  std::vector<std::string_view> calls_;  // Those being inlined.
   std::string path_;
-  int64_t num_nodes_run_ = 0;
   int64_t serial_number_ = 0;
 };
 

@@ -23,16 +23,13 @@ struct TensorFlowOptions {
   std::vector<std::string> fetches;
 };
 
-// Reads a frozen GraphDef, a SavedModel, or the newest of a folder of numbered
-// SavedModels, as a verified module with only serial loops. Gives
-// Unimplemented, with a list of all that is missing, for a model that mlrt does
-// not support, and InvalidArgument for one that is malformed.
+// Reads a frozen GraphDef, or the saved_model.pb of a SavedModel, as a verified
+// module with only serial loops. Gives Unimplemented, with a list of all that
+// is missing, for a model that mlrt does not support, and InvalidArgument for
+// one that is malformed.
 absl::StatusOr<Module> ImportTensorFlow(const std::string& path,
                                         const TensorFlowOptions& options,
                                         const OpRegistry& ops);
-
-// The file in which ImportTensorFlow() finds the graph of the model at `path`.
-absl::StatusOr<std::string> TensorFlowGraphFile(const std::string& path);
 
 // The names of the ops that ImportTensorFlow() takes, sorted.
 std::vector<std::string> SupportedTensorFlowOps();

@@ -209,6 +209,12 @@ void GatherAlong(Node& node, Expr x, Expr indices, int64_t axis,
 }
 
 Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction) {
+  if (reduction != "none" && IsHalf(x.dtype()) &&
+      updates.dtype() == x.dtype()) {
+    return Cast(Scatter(Cast(x, DType::kF32), indices,
+                        Cast(updates, DType::kF32), reduction),
+                x.dtype());
+  }
   if (reduction == "sub") return Scatter(x, indices, 0 - updates, "add");
   return Op("scatter_nd", {x, NotNegative(indices), updates},
             {{"reduction", std::string(reduction)}});

@@ -57,10 +57,10 @@ void LowerTensorArray(Node& node) {
                                   {.path = path,
                                    .grows = node.Flag("dynamic_size"),
                                    .unwritten = list.value});
-  for (const auto& [array, source] :
-       node.importer().discoveries().gradient_arrays) {
-    if (array == path) AddResource(node, list, {.is_gradient = true});
-  }
+  const auto& gradients = node.importer().discoveries().gradient_arrays;
+  for (auto it = gradients.lower_bound({path, ""});
+       it != gradients.end() && it->first == path; ++it)
+    AddResource(node, list, {.is_gradient = true});
   node.ReturnItems({handle, Item::Tensor(node.Constant(Value::Of(0.0F)))});
 }
 
@@ -68,18 +68,20 @@ void LowerGradient(Node& node) {
   const Resource forward(node);
   if (forward.array().is_gradient)
     return node.Refuse("the gradient of the gradient of a TensorArray");
+  if (!forward.array().unwritten) return node.Fail("a stack has no gradient");
   auto& arrays = node.importer().discoveries().gradient_arrays;
   const auto found =
       arrays.emplace(forward.array().path, node.String("source")).first;
-  const int index = forward.index() + 1 +
-                    static_cast<int>(std::distance(
-                        arrays.lower_bound({found->first, ""}), found));
+  int index = forward.index() + 1 +
+              static_cast<int>(
+                  std::distance(arrays.lower_bound({found->first, ""}), found));
   Items& resources = node.importer().flow().resources();
-  // Only an import that has just made the discovery gets here, and it is
-  // repeated.
+  // An import that has just made the discovery is repeated. It goes on with a
+  // stand-in, to make all the others too.
   if (index >= std::ssize(resources) ||
       !node.importer().array(index).is_gradient)
-    return node.Fail("the gradient has no array");
+    index =
+        AddResource(node, Item(forward.list()), {.is_gradient = true}).index;
   if (forward.array().grows)
     resources[index] = Resize(resources[index], Length(forward.list()));
   node.ReturnItems({Handle(index), node.item(1)});
@@ -102,6 +104,7 @@ void LowerScatter(Node& node) {
   const Expr rows = node.input(2);
   const Expr unwritten = resource.array().unwritten;
   if (unwritten && unwritten.id() == list.value.id() &&
+      rows.dtype() == unwritten.dtype() &&
       node.importer().integers().IsIota(node.input(1))) {
     const Expr size = Op("max", {Length(list), Dim(rows, 0)});
     list = Resize(Unstack(node, rows, list.element_shape), size);

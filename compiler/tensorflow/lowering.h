@@ -26,7 +26,8 @@ struct Lowering {
 
   std::string_view op;
   void (*lower)(Node&);
-  // Our op, or another setting, for a `lower` that serves several ops.
+  // Our op, or another setting, for a `lower` that serves several ops. For
+  // kControl, the attributes that name functions, once for each inlined copy.
   std::string_view target;
   // The names of the outputs, between spaces, if they have more than one name.
   std::string_view outputs;

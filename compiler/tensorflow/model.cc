@@ -5,11 +5,10 @@
 #include <limits>
 #include <map>
 #include <set>
-#include <system_error>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "compiler/importing/file_kind.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
 #include "runtime/base/file.h"
@@ -20,7 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSavedModelFile = "saved_model.pb";
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
 // Before this version of GraphDef, a placeholder with no dimensions had any
 // shape.
@@ -29,31 +27,11 @@ constexpr int kScalarPlaceholdersSince = 22;
 absl::Status Parse(const fs::path& path, std::string_view what,
                    google::protobuf::MessageLite& message) {
   MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  if (file.bytes.size() > std::numeric_limits<int>::max() ||
-      !message.ParseFromString(file.bytes)) {
-    return Invalid("not ", what,
-                   " in binary form, or one that is truncated or corrupt");
-  }
+  if (file.bytes.size() > std::numeric_limits<int>::max())
+    return Invalid(what, " holds at most 2 GiB");
+  if (!message.ParseFromString(file.bytes))
+    return Invalid("not ", what, ", or one that is truncated or corrupt");
   return absl::OkStatus();
-}
-
-// `folder` itself, or its newest version.
-absl::StatusOr<fs::path> FindSavedModel(const fs::path& folder) {
-  std::error_code error;
-  if (fs::exists(folder / kSavedModelFile, error)) return folder;
-  std::map<uint64_t, fs::path> versions;
-  for (fs::directory_iterator it(folder, error), end; it != end;
-       it.increment(error)) {
-    uint64_t version = 0;
-    if (absl::SimpleAtoi(it->path().filename().string(), &version) &&
-        fs::exists(it->path() / kSavedModelFile, error)) {
-      versions[version] = it->path();
-    }
-  }
-  if (versions.empty())
-    return Invalid("the folder has no ", kSavedModelFile,
-                   ", nor a numbered folder with one");
-  return versions.rbegin()->second;
 }
 
 absl::StatusOr<const MetaGraphDef*> ChooseGraph(
@@ -130,15 +108,12 @@ absl::Status UseSignature(const GraphDef& graph, const SignatureDef& signature,
 
 // A graph does not record the types of its edges, so this goes by the names
 // that ops give to their attributes. An op that has none of them makes floats.
-absl::StatusOr<Type> FedType(const GraphDef& graph, std::string_view tensor) {
-  const auto [name, output] = SplitTensorName(tensor);
-  const auto node = std::ranges::find(graph.node(), name, &NodeDef::name);
-  if (node == graph.node().end())
-    return Invalid("there is no node named '", name, "'");
+absl::StatusOr<Type> FedType(const GraphDef& graph, const NodeDef& node,
+                             int output) {
   const TensorShapeProto* shape = nullptr;
-  const AttrValue& declared = AttrOf(*node, "shape");
-  const auto& inferred = AttrOf(*node, "_output_shapes").list().shape();
-  if (node->op().starts_with("Placeholder")) {
+  const AttrValue& declared = AttrOf(node, "shape");
+  const auto& inferred = AttrOf(node, "_output_shapes").list().shape();
+  if (node.op().starts_with("Placeholder")) {
     const bool is_meant =
         declared.shape().dim_size() > 0 ||
         graph.versions().producer() >= kScalarPlaceholdersSince;
@@ -150,12 +125,12 @@ absl::StatusOr<Type> FedType(const GraphDef& graph, std::string_view tensor) {
   constexpr int kBool = 10;
   for (std::string_view prefix : {"Less", "Greater", "Equal", "NotEqual",
                                   "Logical", "Is", "All", "Any"}) {
-    if (node->op().starts_with(prefix)) return TensorType(kBool, shape);
+    if (node.op().starts_with(prefix)) return TensorType(kBool, shape);
   }
   for (std::string_view attribute :
        {"dtype", "DstT", "out_type", "output_type", "Tparams", "T", "Tidx"}) {
-    if (AttrOf(*node, attribute).has_type())
-      return TensorType(AttrOf(*node, attribute).type(), shape);
+    if (AttrOf(node, attribute).has_type())
+      return TensorType(AttrOf(node, attribute).type(), shape);
   }
   return TensorType(kFloat, shape);
 }
@@ -178,11 +153,11 @@ std::vector<std::string> UnreadNodes(const GraphDef& graph) {
 
 absl::Status UseNodes(const GraphDef& graph, const TensorFlowOptions& options,
                       Model& model) {
+  std::set<std::string> fetched;
   for (const std::string& fetch :
        options.fetches.empty() ? UnreadNodes(graph) : options.fetches) {
     if (fetch.starts_with('^')) return Invalid("'", fetch, "' is not a tensor");
-    if (std::ranges::count(model.outputs, fetch) == 0)
-      model.outputs.push_back(fetch);
+    if (fetched.insert(fetch).second) model.outputs.push_back(fetch);
   }
   std::vector<std::string> feeds = options.feeds;
   MLRT_ASSIGN_OR_RETURN(const Graph reached,
@@ -190,8 +165,13 @@ absl::Status UseNodes(const GraphDef& graph, const TensorFlowOptions& options,
   for (const GraphNode& node : reached.nodes) {
     if (node.op == "Placeholder") feeds.emplace_back(node.name);
   }
+  std::map<std::string_view, const NodeDef*> nodes;
+  for (const NodeDef& node : graph.node()) nodes[node.name()] = &node;
   for (const std::string& feed : feeds) {
-    const absl::StatusOr<Type> type = FedType(graph, feed);
+    const auto [name, output] = SplitTensorName(feed);
+    if (!nodes.contains(name))
+      return Invalid("there is no node named '", name, "'");
+    const absl::StatusOr<Type> type = FedType(graph, *nodes[name], output);
     if (absl::IsInvalidArgument(type.status())) return type.status();
     model.inputs.push_back({feed, type});
   }
@@ -223,17 +203,19 @@ std::string_view InitOp(const MetaGraphDef& graph) {
   return "";
 }
 
-absl::StatusOr<Model> ReadSavedModel(const fs::path& folder,
+absl::StatusOr<Model> ReadSavedModel(const fs::path& path,
                                      const TensorFlowOptions& options) {
   const auto saved = std::make_shared<SavedModel>();
-  MLRT_RETURN_IF_ERROR(Parse(folder / kSavedModelFile, "a SavedModel", *saved));
+  MLRT_RETURN_IF_ERROR(Parse(path, "a SavedModel", *saved));
+  if (saved->meta_graphs().empty())
+    return Invalid("not a SavedModel, or a truncated one: it has no graph");
   MLRT_ASSIGN_OR_RETURN(const MetaGraphDef* meta,
                         ChooseGraph(*saved, options.tags));
   const GraphDef& graph = meta->graph_def();
-  Model model = {
-      .protos = saved,
-      .library = LibraryOf(graph),
-      .variables = InitialValues(folder / "variables" / "variables")};
+  Model model = {.protos = saved,
+                 .library = LibraryOf(graph),
+                 .variables = InitialValues(path.parent_path() / "variables" /
+                                            "variables")};
   if (options.fetches.empty()) {
     if (!options.feeds.empty())
       return Invalid("feeds replace a signature only together with fetches");
@@ -272,22 +254,9 @@ absl::StatusOr<Model> ReadFrozenGraph(const fs::path& path,
 
 absl::StatusOr<Model> ReadModel(const std::string& path,
                                 const TensorFlowOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(const fs::path file, TensorFlowGraphFile(path));
-  return file.filename() == kSavedModelFile
-             ? ReadSavedModel(file.parent_path(), options)
-             : ReadFrozenGraph(file, options);
+  return KindByName(path) == FileKind::kSavedModel
+             ? ReadSavedModel(path, options)
+             : ReadFrozenGraph(path, options);
 }
 
 }  // namespace mlrt::internal::tensorflow
-
-namespace mlrt::internal {
-
-absl::StatusOr<std::string> TensorFlowGraphFile(const std::string& path) {
-  if (std::error_code error; !std::filesystem::is_directory(path, error))
-    return path;
-  MLRT_ASSIGN_OR_RETURN(const std::filesystem::path folder,
-                        tensorflow::FindSavedModel(path));
-  return (folder / tensorflow::kSavedModelFile).string();
-}
-
-}  // namespace mlrt::internal

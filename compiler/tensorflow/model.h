@@ -1,4 +1,4 @@
-// Finds a model's files, and picks the graph, the inputs and the outputs that
+// Reads a model's file, and picks the graph, the inputs and the outputs that
 // the options ask for.
 
 #ifndef MLRT_COMPILER_TENSORFLOW_MODEL_H_

@@ -71,9 +71,11 @@ Expr Node::input(int i) {
     Refuse(absl::StrCat(op(), " of a list or a handle"));
     return importer_.Placeholder();
   }
-  const bool widens = lowering_.kind == Lowering::Kind::kArithmetic &&
-                      IsHalf(given.value.dtype());
-  return widens ? Cast(given.value, DType::kF32) : given.value;
+  if (lowering_.kind != Lowering::Kind::kArithmetic ||
+      !IsHalf(given.value.dtype()))
+    return given.value;
+  widened_from_ = given.value.dtype();
+  return Cast(given.value, DType::kF32);
 }
 
 Exprs Node::inputs(int first, int num_left_out) {
@@ -108,13 +110,11 @@ Shape Node::KnownShape(Expr vector) const {
 }
 
 void Node::Return(const Exprs& outputs) {
-  const Expr first = inputs_.empty() ? Expr() : inputs_[0].value;
-  const bool narrows = lowering_.kind == Lowering::Kind::kArithmetic && first &&
-                       IsHalf(first.dtype());
   for (const Expr& output : outputs) {
-    outputs_.push_back(Item::Tensor(narrows && output.dtype() == DType::kF32
-                                        ? Cast(output, first.dtype())
-                                        : output));
+    outputs_.push_back(
+        Item::Tensor(widened_from_ && output.dtype() == DType::kF32
+                         ? Cast(output, *widened_from_)
+                         : output));
   }
 }
 

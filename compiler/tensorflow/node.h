@@ -62,7 +62,7 @@ class Node {
   // A shape that covers whatever `vector` holds.
   Shape KnownShape(Expr vector) const;
 
-  // If input 0 was widened to f32, the outputs of type f32 are narrowed to
+  // If an input was widened to f32, the outputs of type f32 are narrowed to
   // match it.
   void Return(Expr output) { Return(Exprs{output}); }
   void Return(const Exprs& outputs);
@@ -101,6 +101,7 @@ class Node {
   const Lowering& lowering_;
   const Items& inputs_;
   Items outputs_;
+  std::optional<DType> widened_from_;
   std::optional<std::string> refusal_;
 };
 

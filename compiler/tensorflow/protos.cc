@@ -1,8 +1,8 @@
 #include "compiler/tensorflow/protos.h"
 
 #include <algorithm>
-#include <cstring>
 #include <iterator>
+#include <utility>
 
 #include "compiler/tensorflow/tensorflow.pb.h"
 #include "runtime/base/status.h"
@@ -10,8 +10,6 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-// A few bytes can stand for a tensor of any size, by repeating the last value.
-constexpr int64_t kMostRepeatedBytes = int64_t{1} << 30;
 constexpr int kReferenceOffset = 100;
 
 // By TensorFlow's number for the type. Those that mlrt has bear our names.
@@ -21,37 +19,45 @@ constexpr std::string_view kTypeNames[] = {
     "quint8",     "qint32", "bf16",      "qint16",  "quint16", "u16",
     "complex128", "f16",    "resource",  "variant", "u32",     "u64"};
 
+// With no value at all, the elements are zeros. Surplus values are ignored.
 template <typename T, typename Values>
-void FillFrom(const Values& values, Value& tensor) {
+absl::StatusOr<Value> Given(const Values& values, DType dtype,
+                            const Shape& shape) {
+  const int64_t count = std::max(values.size(), 1);
+  MLRT_ASSIGN_OR_RETURN(
+      Value tensor,
+      Value::Allocate(
+          dtype, count < shape.num_elements() ? Shape{count} : shape, nullptr));
   T* data = tensor.mutable_data<T>();
-  for (int64_t i = 0, count = tensor.num_elements(); i < count; ++i) {
+  for (int64_t i = 0, end = tensor.num_elements(); i < end; ++i)
     data[i] =
-        values.empty()
-            ? T()
-            : static_cast<T>(values[std::min<int64_t>(i, values.size() - 1)]);
-  }
+        values.empty() ? T() : static_cast<T>(values[static_cast<int>(i)]);
+  return tensor;
 }
 
-void Fill(const TensorProto& proto, Value& tensor) {
-  switch (tensor.dtype()) {
+absl::StatusOr<Value> GivenElements(const TensorProto& proto, DType dtype,
+                                    const Shape& shape) {
+  if (!proto.tensor_content().empty())
+    return TensorOfBytes(dtype, shape, proto.tensor_content());
+  switch (dtype) {
     case DType::kBool:
-      return FillFrom<bool>(proto.bool_val(), tensor);
+      return Given<bool>(proto.bool_val(), dtype, shape);
     case DType::kF32:
-      return FillFrom<float>(proto.float_val(), tensor);
+      return Given<float>(proto.float_val(), dtype, shape);
     case DType::kF64:
-      return FillFrom<double>(proto.double_val(), tensor);
+      return Given<double>(proto.double_val(), dtype, shape);
     case DType::kI64:
-      return FillFrom<int64_t>(proto.int64_val(), tensor);
+      return Given<int64_t>(proto.int64_val(), dtype, shape);
     case DType::kU32:
-      return FillFrom<uint32_t>(proto.uint32_val(), tensor);
+      return Given<uint32_t>(proto.uint32_val(), dtype, shape);
     case DType::kU64:
-      return FillFrom<uint64_t>(proto.uint64_val(), tensor);
+      return Given<uint64_t>(proto.uint64_val(), dtype, shape);
     case DType::kF16:
     case DType::kBF16:
-      return FillFrom<uint16_t>(proto.half_val(), tensor);
+      return Given<uint16_t>(proto.half_val(), dtype, shape);
     default:
-      return VisitBySize(tensor.dtype(), [&]<typename T>(T) {
-        FillFrom<T>(proto.int_val(), tensor);
+      return VisitBySize(dtype, [&]<typename T>(T) {
+        return Given<T>(proto.int_val(), dtype, shape);
       });
   }
 }
@@ -93,20 +99,37 @@ absl::StatusOr<Value> TensorOfBytes(DType dtype, const Shape& shape,
   return Value::CopyOf(dtype, shape, bytes.data(), nullptr);
 }
 
-absl::StatusOr<Value> ToTensor(const TensorProto& tensor) {
+absl::StatusOr<StoredTensor> StoredTensor::From(const TensorProto& tensor) {
   MLRT_ASSIGN_OR_RETURN(const DType dtype, ToDType(tensor.dtype()));
   MLRT_ASSIGN_OR_RETURN(const Shape shape, ToShape(tensor.tensor_shape()));
-  if (!tensor.tensor_content().empty())
-    return TensorOfBytes(dtype, shape, tensor.tensor_content());
   if (!shape.is_static())
     return Invalid("a constant cannot have shape ", shape);
-  if (shape.num_elements() * SizeOf(dtype) > kMostRepeatedBytes) {
-    return Unsupported("a constant of shape ", shape,
-                       " that is not stored in full");
+  MLRT_ASSIGN_OR_RETURN(Value given, GivenElements(tensor, dtype, shape));
+  return StoredTensor{shape, std::move(given)};
+}
+
+absl::StatusOr<Value> StoredTensor::InFull() const {
+  if (num_repeats() == 0) return given;
+  MLRT_ASSIGN_OR_RETURN(Value full,
+                        Value::Allocate(given.dtype(), shape, nullptr));
+  VisitBySize(given.dtype(), [&]<typename T>(T) {
+    T* const rest = std::copy_n(given.data<T>(), given.num_elements(),
+                                full.mutable_data<T>());
+    std::fill_n(rest, num_repeats(), rest[-1]);
+  });
+  return full;
+}
+
+int64_t InlinedBytes(const NodeDef& node) {
+  constexpr size_t kItemBytes = 16;  // Even an empty item takes time.
+  size_t bytes = node.name().size() + node.op().size();
+  for (const std::string& input : node.input())
+    bytes += kItemBytes + input.size();
+  for (const NodeDef::Attr& attr : node.attr()) {
+    bytes += kItemBytes + attr.key().size() +
+             (attr.value().has_tensor() ? 0 : attr.value().ByteSizeLong());
   }
-  MLRT_ASSIGN_OR_RETURN(Value value, Value::Allocate(dtype, shape, nullptr));
-  Fill(tensor, value);
-  return value;
+  return static_cast<int64_t>(bytes);
 }
 
 const AttrValue& AttrOf(const NodeDef& node, std::string_view name) {

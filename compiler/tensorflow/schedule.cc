@@ -15,6 +15,10 @@ namespace {
 
 using Nodes = std::vector<int>;
 
+// What both the test and the body of a loop need is scheduled twice, so nested
+// loops can double that at each level.
+constexpr int kMostCopies = 64;
+
 // The nodes of one context, in groups that each become a step: a node of the
 // context itself, or a connected part of the contexts within it, along with the
 // Exits and Merges that lead out. Two choices on one predicate thus stay apart.
@@ -31,7 +35,9 @@ struct Groups {
 class Scheduler {
  public:
   Scheduler(const Graph& graph, Contexts contexts)
-      : graph_(graph), contexts_(std::move(contexts)) {}
+      : graph_(graph),
+        contexts_(std::move(contexts)),
+        copies_(graph.nodes.size()) {}
 
   absl::StatusOr<Block> Run() {
     Nodes nodes = contexts_.order;
@@ -88,8 +94,7 @@ class Scheduler {
   }
 
   // The steps that `roots` need, each after those that it needs.
-  absl::StatusOr<Block> Order(int context, Groups& groups,
-                              const Nodes& roots) const {
+  absl::StatusOr<Block> Order(int context, Groups& groups, const Nodes& roots) {
     Block block;
     std::map<int, bool> is_done;
     std::vector<std::pair<int, bool>>
@@ -114,11 +119,16 @@ class Scheduler {
     return block;
   }
 
-  absl::Status AddStep(int context, const Nodes& group, Block& block) const {
+  absl::Status AddStep(int context, const Nodes& group, Block& block) {
     const int first = group[0];
+
     const int inner =
         contexts_.AtDepth(context_of(first), contexts_.all[context].depth + 1);
     if (inner == context && role(first) != Role::kMerge) {
+      if (++copies_[first] > kMostCopies) {
+        return Invalid("node '", graph_.nodes[first].name,
+                       "' is needed by the tests and bodies of too many loops");
+      }
       if (role(first) != Role::kLoopMerge &&
           role(first) != Role::kNextIteration)
         block.emplace_back(first);
@@ -134,7 +144,7 @@ class Scheduler {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Loop> MakeLoop(int frame, const Nodes& group) const {
+  absl::StatusOr<Loop> MakeLoop(int frame, const Nodes& group) {
     Loop loop = {.name = contexts_.all[frame].frame};
     Nodes inside;
     Nodes conditions;
@@ -175,17 +185,22 @@ class Scheduler {
   }
 
   absl::StatusOr<int> MergeBefore(int exit) const {
-    const Edge edge = SkipIdentities(graph_, graph_.nodes[exit].inputs[0]);
+    const Edge edge = contexts_.SkipIdentities(graph_.nodes[exit].inputs[0]);
     if (role(exit) != Role::kExit || role(edge.node) != Role::kLoopSwitch ||
         edge.output != 0) {
       return Invalid("node '", graph_.nodes[exit].name,
                      "' leaves it other than by the false side of a Switch on "
                      "its LoopCond");
     }
-    return SkipIdentities(graph_, graph_.nodes[edge.node].inputs[0]).node;
+    return contexts_.SkipIdentities(graph_.nodes[edge.node].inputs[0]).node;
   }
 
-  absl::StatusOr<Choice> MakeChoice(int context, const Nodes& group) const {
+  absl::Status JoinsStrangers(int node) const {
+    return Invalid("node '", graph_.nodes[node].name,
+                   "' joins the branches of different Switches");
+  }
+
+  absl::StatusOr<Choice> MakeChoice(int context, const Nodes& group) {
     const int depth = contexts_.all[context].depth + 1;
     Choice choice;
     std::map<int, Nodes> branches;  // By context.
@@ -205,6 +220,7 @@ class Scheduler {
         branches[contexts_.AtDepth(context_of(index), depth)].push_back(index);
         continue;
       }
+      if (role(index) != Role::kMerge) return JoinsStrangers(index);
       Choice::Result& result =
           choice.results.emplace_back(index, std::vector<int>(inputs.size()));
       for (int i = 0; i < std::ssize(inputs); ++i) {
@@ -217,14 +233,14 @@ class Scheduler {
       return result.inputs.size() == choice.branches.size();
     };
     for (const auto& [inner, nodes] : branches) {
-      if (contexts_.all[inner].num_branches != std::ssize(choice.branches) ||
-          branches.size() > choice.branches.size() ||
+      const Context& branch = contexts_.all[inner];
+      if (!branch.IsBranchBeside(contexts_.all[branches.begin()->first]) ||
+          branch.num_branches != std::ssize(choice.branches) ||
           !std::ranges::all_of(choice.results, fits)) {
-        return Invalid("node '", graph_.nodes[nodes[0]].name,
-                       "' joins the branches of different Switches");
+        return JoinsStrangers(nodes[0]);
       }
       Groups groups = Group(inner, nodes);
-      MLRT_ASSIGN_OR_RETURN(choice.branches[contexts_.all[inner].branch],
+      MLRT_ASSIGN_OR_RETURN(choice.branches[branch.branch],
                             Order(inner, groups, nodes));
     }
     return choice;
@@ -232,6 +248,7 @@ class Scheduler {
 
   const Graph& graph_;
   const Contexts contexts_;
+  std::vector<int> copies_;  // By node.
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "absl/crc/crc32c.h"
-#include "google/protobuf/io/coded_stream.h"
+#include "compiler/importing/wire.h"
 #include "runtime/base/status.h"
 #include "snappy.h"
 
@@ -16,10 +16,20 @@ constexpr std::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr size_t kTrailerSize = 5;  // The kind of compression, and a checksum.
 constexpr char kUncompressed = 0;
 constexpr char kSnappy = 1;
-// Keys share their prefixes, so a small file can stand for long ones.
-constexpr size_t kLongestKey = 1 << 14;
+// Blocks are compressed and keys share their prefixes, so a small file can
+// stand for a large table.
+constexpr size_t kMostMebibytes = 128;
+constexpr size_t kBytesPerEntry = 128;
 
-absl::Status Corrupt() { return Invalid("the file is truncated or corrupt"); }
+absl::Status CheckSize(size_t bytes) {
+  if (bytes <= kMostMebibytes << 20) return absl::OkStatus();
+  return Invalid("unpacked, it is larger than the limit of ", kMostMebibytes,
+                 " MiB");
+}
+
+absl::Status Corrupt() {
+  return Invalid("the file is truncated or corrupt; copy or download it again");
+}
 
 uint32_t Fixed32(std::string_view bytes) {
   uint32_t value = 0;
@@ -27,17 +37,12 @@ uint32_t Fixed32(std::string_view bytes) {
   return value;
 }
 
-bool TakeNumber(std::string_view& bytes, uint64_t& number) {
-  google::protobuf::io::CodedInputStream stream(
-      reinterpret_cast<const uint8_t*>(bytes.data()),
-      static_cast<int>(std::min<size_t>(bytes.size(), 10)));
-  if (!stream.ReadVarint64(&number)) return false;
-  bytes.remove_prefix(stream.CurrentPosition());
-  return true;
-}
-
 absl::StatusOr<std::string> Decompress(std::string_view bytes) {
   // Checking first keeps a false size from being allocated.
+  size_t size = 0;
+  if (!snappy::GetUncompressedLength(bytes.data(), bytes.size(), &size))
+    return Corrupt();
+  MLRT_RETURN_IF_ERROR(CheckSize(size));
   std::string plain;
   if (!snappy::IsValidCompressedBuffer(bytes.data(), bytes.size()) ||
       !snappy::Uncompress(bytes.data(), bytes.size(), &plain)) {
@@ -52,7 +57,7 @@ absl::StatusOr<std::string> ReadBlock(std::string_view file,
                                       std::string_view handle, uint64_t& end) {
   uint64_t offset = 0;
   uint64_t size = 0;
-  if (!TakeNumber(handle, offset) || !TakeNumber(handle, size) ||
+  if (!TakeVarint(handle, offset) || !TakeVarint(handle, size) ||
       offset < end || offset > file.size() || size > file.size() ||
       offset + size + kTrailerSize > file.size()) {
     return Corrupt();
@@ -78,18 +83,21 @@ absl::StatusOr<std::string> ReadBlock(std::string_view file,
   return block;
 }
 
-absl::Status ReadEntries(std::string_view block, SortedTable& table) {
+// Adds the size of the entries to `total`.
+absl::Status ReadEntries(std::string_view block, SortedTable& table,
+                         size_t& total) {
   std::string key;
   while (!block.empty()) {
     uint64_t shared = 0;
     uint64_t added = 0;
     uint64_t size = 0;
-    if (!TakeNumber(block, shared) || !TakeNumber(block, added) ||
-        !TakeNumber(block, size) || shared > key.size() ||
-        added > block.size() || size > block.size() - added ||
-        shared + added > kLongestKey) {
+    if (!TakeVarint(block, shared) || !TakeVarint(block, added) ||
+        !TakeVarint(block, size) || shared > key.size() ||
+        added > block.size() || size > block.size() - added) {
       return Corrupt();
     }
+    MLRT_RETURN_IF_ERROR(
+        CheckSize(total += kBytesPerEntry + shared + added + size));
     key.resize(shared);
     key += block.substr(0, added);
     table[key] = block.substr(added, size);
@@ -110,18 +118,19 @@ absl::StatusOr<SortedTable> ReadSortedTable(std::string_view bytes) {
   std::string_view footer = bytes.substr(bytes.size() - kFooterSize);
   uint64_t offset = 0;  // The place of the filters comes first.
   uint64_t size = 0;
-  if (!TakeNumber(footer, offset) || !TakeNumber(footer, size))
+  if (!TakeVarint(footer, offset) || !TakeVarint(footer, size))
     return Corrupt();
   uint64_t end = 0;
   MLRT_ASSIGN_OR_RETURN(const std::string index, ReadBlock(bytes, footer, end));
   SortedTable blocks;
-  MLRT_RETURN_IF_ERROR(ReadEntries(index, blocks));
+  size_t total = 0;
+  MLRT_RETURN_IF_ERROR(ReadEntries(index, blocks, total));
   SortedTable table;
   end = 0;
   for (const auto& [last_key, handle] : blocks) {
     MLRT_ASSIGN_OR_RETURN(const std::string block,
                           ReadBlock(bytes, handle, end));
-    MLRT_RETURN_IF_ERROR(ReadEntries(block, table));
+    MLRT_RETURN_IF_ERROR(ReadEntries(block, table, total));
   }
   return table;
 }

@@ -1,8 +1,9 @@
 #include "compiler/tensorflow/variables.h"
 
 #include <algorithm>
-#include <utility>
+#include <vector>
 
+#include "compiler/importing/limits.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
 #include "runtime/base/status.h"
@@ -10,8 +11,8 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-constexpr int kMostCalls = 10'000;
-constexpr int kMaxCallDepth = 64;
+// A constant need not be stored in full, and many variables may start from it.
+constexpr int64_t kMostConstantMebibytes = 256;
 
 // The node that makes a value, seen through identities and calls.
 struct Origin {
@@ -27,17 +28,31 @@ bool IsVariable(const Origin& origin) {
           origin.node->op() == "VariableV2" || origin.node->op() == "Variable");
 }
 
-Origin OriginOf(const Graph& graph, const std::vector<Origin>& arguments,
-                Edge edge) {
-  for (size_t steps = 0; steps < graph.nodes.size(); ++steps) {
-    if (edge.node < graph.num_arguments) return arguments[edge.node];
-    const GraphNode& node = graph.nodes[edge.node];
-    if (node.op != "Identity" || node.inputs.empty())
-      return {node.def, edge.output, &graph, edge.node};
-    edge = node.inputs[0];
+// The origins of the values in one call of a graph.
+class Origins {
+ public:
+  Origins(const Graph& graph, const std::vector<Origin>& arguments)
+      : graph_(graph), known_(arguments.begin(), arguments.end()) {
+    known_.resize(graph.nodes.size());
   }
-  return {};
-}
+
+  Origin Of(Edge edge) {
+    std::vector<int> identities;
+    while (!known_[edge.node] && graph_.nodes[edge.node].is_identity()) {
+      known_[edge.node] = Origin();  // That of a cycle.
+      identities.push_back(edge.node);
+      edge = graph_.nodes[edge.node].inputs[0];
+    }
+    const Origin origin = known_[edge.node].value_or(
+        Origin{graph_.nodes[edge.node].def, edge.output, &graph_, edge.node});
+    for (int node : identities) known_[node] = origin;
+    return origin;
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<std::optional<Origin>> known_;  // For arguments and identities.
+};
 
 InitialValues::Source SourceOf(const Origin& value) {
   if (value.node == nullptr) return {};
@@ -45,14 +60,13 @@ InitialValues::Source SourceOf(const Origin& value) {
     return {.constant = &AttrOf(*value.node, "value").tensor()};
   const std::vector<Edge>& inputs = value.graph->nodes[value.index].inputs;
   if (value.node->op() != "RestoreV2" || inputs.size() != 3) return {};
-  const auto string_from = [&](Edge edge) -> std::optional<std::string> {
+  const auto string_from = [&](Edge edge) -> std::optional<std::string_view> {
     const NodeDef* constant = value.graph->nodes[edge.node].def;
     if (constant == nullptr) return std::nullopt;
     const auto& strings = AttrOf(*constant, "value").tensor().string_val();
     // The last value of a constant repeats.
-    return strings.empty()
-               ? ""
-               : strings[std::min(value.output, strings.size() - 1)];
+    if (strings.empty()) return "";
+    return strings[std::min(value.output, strings.size() - 1)];
   };
   return {.key = string_from(inputs[1]),
           .part = string_from(inputs[2]).value_or("")};
@@ -66,14 +80,14 @@ class Tracer {
 
   absl::Status Trace(const Graph& graph, const std::vector<Origin>& arguments,
                      int depth) {
+    Origins origins(graph, arguments);
     for (const GraphNode& node : graph.nodes) {
       if (node.def == nullptr || node.op == "Identity" ||
           node.op == "ReadVariableOp" || node.op == "VarIsInitializedOp")
         continue;
       std::vector<Origin> inputs;
       inputs.reserve(node.inputs.size());
-      for (Edge edge : node.inputs)
-        inputs.push_back(OriginOf(graph, arguments, edge));
+      for (Edge edge : node.inputs) inputs.push_back(origins.Of(edge));
       const auto callee =
           library_.find(node.op.ends_with("PartitionedCall")
                             ? AttrOf(*node.def, "f").func().name()
@@ -101,8 +115,13 @@ class Tracer {
  private:
   absl::Status TraceCall(const FunctionDef& function,
                          const std::vector<Origin>& arguments, int depth) {
-    if (depth == kMaxCallDepth || ++num_calls_ > kMostCalls)
-      return Invalid("it makes too many calls");
+    if (depth == kMaxInlineDepth)
+      return Invalid("calls nest deeper than the limit of ", kMaxInlineDepth);
+    MLRT_RETURN_IF_ERROR(traced_.Add(
+        {1 + function.ret_size() + function.control_ret_size(),
+         static_cast<int64_t>(function.signature().ByteSizeLong())}));
+    for (const NodeDef& node : function.node_def())
+      MLRT_RETURN_IF_ERROR(traced_.Add({1, InlinedBytes(node)}));
     MLRT_ASSIGN_OR_RETURN(const Graph body, PruneFunction(function, library_));
     if (body.num_arguments != std::ssize(arguments)) {
       return Invalid("function '", function.signature().name(), "' takes ",
@@ -113,15 +132,15 @@ class Tracer {
 
   // The nodes are not visited in their order, so a second assignment leaves the
   // value unknown.
-  void Assign(const Origin& variable, InitialValues::Source source) {
+  void Assign(const Origin& variable, const InitialValues::Source& source) {
     const auto [entry, is_first] =
-        sources_.emplace(VariableName(*variable.node), std::move(source));
+        sources_.emplace(VariableName(*variable.node), source);
     if (!is_first) entry->second = {};
   }
 
   const Library& library_;
   std::map<std::string, InitialValues::Source>& sources_;
-  int num_calls_ = 0;
+  InlinedSize traced_;
 };
 
 }  // namespace
@@ -143,8 +162,7 @@ absl::Status InitialValues::Follow(const GraphDef& graph,
   std::map<std::string, Source> assigned;
   MLRT_RETURN_IF_ERROR(WithContext(
       Tracer(library, assigned).Trace(pruned, {}, 0), "node '", target, "'"));
-  for (auto& [variable, source] : assigned)
-    sources_[variable] = std::move(source);
+  for (const auto& [variable, source] : assigned) sources_[variable] = source;
   return absl::OkStatus();
 }
 
@@ -152,11 +170,27 @@ absl::StatusOr<Value> InitialValues::Of(const std::string& variable) {
   Value& value = values_[variable];
   if (!value.is_none()) return value;
   const auto found = sources_.find(variable);
-  if (found == sources_.end())
-    return Unsupported("a variable with no saved value");
+  if (found == sources_.end()) {
+    return Unsupported(prefix_.empty()
+                           ? "a variable in a graph that was not frozen "
+                             "(freeze it, or export a SavedModel)"
+                           : "a variable with no saved value");
+  }
   const Source& source = found->second;
   if (source.constant != nullptr) {
-    MLRT_ASSIGN_OR_RETURN(value, ToTensor(*source.constant));
+    MLRT_ASSIGN_OR_RETURN(const StoredTensor stored,
+                          StoredTensor::From(*source.constant));
+
+    const int64_t bytes = stored.shape.num_elements() *
+                          static_cast<int64_t>(SizeOf(stored.given.dtype()));
+    if (bytes > (kMostConstantMebibytes << 20) - constant_bytes_) {
+      return Invalid(
+          "the constants that variables start from are larger "
+          "than the limit of ",
+          kMostConstantMebibytes, " MiB");
+    }
+    constant_bytes_ += bytes;
+    MLRT_ASSIGN_OR_RETURN(value, stored.InFull());
     return value;
   }
   if (!source.key)

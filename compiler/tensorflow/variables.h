@@ -1,11 +1,12 @@
 #ifndef MLRT_COMPILER_TENSORFLOW_VARIABLES_H_
 #define MLRT_COMPILER_TENSORFLOW_VARIABLES_H_
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "compiler/tensorflow/checkpoint.h"
@@ -25,8 +26,8 @@ class InitialValues {
  public:
   // Where an assigned value comes from. With neither, it is computed.
   struct Source {
-    std::optional<std::string> key;  // In the checkpoint.
-    std::string part;
+    std::optional<std::string_view> key;  // In the checkpoint.
+    std::string_view part;
     const TensorProto* constant = nullptr;
   };
 
@@ -44,6 +45,7 @@ class InitialValues {
   std::optional<Checkpoint> checkpoint_;
   std::map<std::string, Source> sources_;
   std::map<std::string, Value> values_;
+  int64_t constant_bytes_ = 0;
 };
 
 }  // namespace mlrt::internal::tensorflow

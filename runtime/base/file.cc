@@ -71,9 +71,15 @@ absl::StatusOr<MappedFile> MapFile(const std::string& path) {
   if (size == 0) return MappedFile();
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (data == MAP_FAILED) return FileError("map", path);
-  return MappedFile{{static_cast<const char*>(data), size},
-                    std::shared_ptr<void>(
-                        data, [size](void* mapped) { munmap(mapped, size); })};
+  MappedFile mapped = {{static_cast<const char*>(data), size},
+                       std::shared_ptr<void>(
+                           data, [size](void* start) { munmap(start, size); })};
+  if (mapped.bytes.starts_with("version https://git-lfs")) {
+    return Invalid(path,
+                   " is a Git LFS pointer and not the file itself; run "
+                   "`git lfs pull`");
+  }
+  return mapped;
 }
 
 absl::Status ReplaceFile(const std::string& path,

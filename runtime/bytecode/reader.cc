@@ -57,7 +57,8 @@ absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {
   if (header.version == 0) return Corrupt("its format version is 0");
   if (bytes.size() < header.file_size) {
     return Invalid("the .mlrt file is truncated: it has ", bytes.size(),
-                   " of its ", header.file_size, " bytes");
+                   " of its ", header.file_size,
+                   " bytes; copy or download it again");
   }
   if (bytes.size() > header.file_size) {
     return Corrupt(bytes.size() - header.file_size, " byte(s) follow its end");

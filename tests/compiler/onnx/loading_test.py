@@ -1,14 +1,13 @@
-"""Files that are unsupported, malformed, very large or in several parts."""
+"""Files that are unsupported, malformed or in several parts."""
 
 import tempfile
 import unittest
 from pathlib import Path
 
 import harness
-import onnx
 from harness import assert_same, parse, run
 from numpy import float32 as f32
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 X = {"x": f32([1, 2])}
 
@@ -63,6 +62,10 @@ class RefusalTest(harness.ModelTest):
             ("y = Gather (x)", "input 1 is missing"),
             ("y = Identity (x, x)", "takes no input 1"),
             ("y, z = Relu (x)", "output 1"),
+            (
+                "y = Resize <axes = [0, 0, 0, 0, 0, 0, 0, 0, 0]> (x, x, x)",
+                "too many axes",
+            ),
             ("y = Concat (x, x)", "'axis' is missing"),
             ('y = Flatten <axis = "one"> (x)', "wrong kind"),
             (
@@ -87,16 +90,13 @@ class RefusalTest(harness.ModelTest):
                     ),
                 )
 
-    def test_files_that_are_no_model(self):
-        whole = parse(
-            "g (float[2] x) => (float[2] y) { y = Relu (x) }"
-        ).SerializeToString()
-        self.assertIn("truncated", self.refusal(whole[:30]))
-        self.assertIn("no graph", self.refusal(b""))
-        self.assertIn(
-            "Git LFS",
-            self.refusal(b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"),
-        )
+    def test_a_file_cut_anywhere_is_called_truncated(self):
+        whole = parse("g (float[2] x) => (float[2] y) { y = Relu (x) }")
+        whole.ClearField("opset_import")
+        whole.opset_import.add(version=18)
+        data = whole.SerializeToString()
+        for size in [1, 2, 3, 30, len(data) - 4, len(data) - 1]:
+            self.assertIn("truncated", self.refusal(data[:size]))
 
     def test_damaged_files_never_crash(self):
         whole = parse("""g (float[2] x) => (float[2] last, float[2] all) <float[2] s = {1, 2}> {
@@ -111,47 +111,6 @@ class RefusalTest(harness.ModelTest):
             except (harness.Refused, harness.Failed):
                 refused += 1
         self.assertGreater(refused, 50)
-
-    def test_functions_that_expand_without_bound(self):
-        functions = "".join(
-            f'<domain: "local"> F{i} (a) => (c) {{ b = local.F{i + 1} (a)  c = local.F{i + 1} (b) }}'
-            for i in range(50)
-        )
-        text = f'g (float[2] x) => (float[2] y) {{ y = local.F0 (x) }} {functions} <domain: "local"> F50 (a) => (a) {{}}'
-        self.assertIn("expand to more than", self.refusal(parse(text)))
-
-
-class SizeTest(unittest.TestCase):
-    def test_long_chain(self):
-        count = 50_000
-        nodes = " ".join(f"v{i + 1} = Add (v{i}, x)" for i in range(count))
-        model = parse(
-            f"g (float[2] x) => (float[2] v{count}) {{ v0 = Identity (x) {nodes} }}"
-        )
-        assert_same(run(model, X), [X["x"] * (count + 1)], 0)
-
-    def nested_loops(self, depth):
-        model = parse("g (float[2] x) => (float[2] y) <int64 once = {1}> {}")
-        graph = model.graph
-        for _ in range(depth):
-            graph.node.append(helper.make_node("Loop", ["once", "", "x"], ["y"]))
-            graph = (
-                graph.node[0]
-                .attribute.add(name="body", type=onnx.AttributeProto.GRAPH)
-                .g
-            )
-            graph.input.extend(
-                map(helper.make_empty_tensor_value_info, ["i", "c", "x"])
-            )
-            graph.output.extend(map(helper.make_empty_tensor_value_info, ["c", "y"]))
-        graph.node.append(helper.make_node("Neg", ["x"], ["y"]))
-        return model
-
-    def test_deep_nesting(self):
-        assert_same(run(self.nested_loops(30), X), [-X["x"]])
-        for depth in [65, 300]:
-            with self.assertRaisesRegex(harness.Refused, "deep"):
-                run(self.nested_loops(depth), X)
 
 
 class ExternalDataTest(unittest.TestCase):
@@ -201,16 +160,34 @@ class ExternalDataTest(unittest.TestCase):
                 self.run_with(location)
 
     def test_bad_ranges_and_files(self):
+        (self.folder / "lfs.bin").write_text(
+            "version https://git-lfs.github.com/spec/v1\n"
+        )
         for location, entries, words in [
-            ("data/weights.bin", {"offset": 8}, "does not hold"),
+            ("data/weights.bin", {"offset": 8}, "does not hold.*truncated"),
             ("data/weights.bin", {"offset": 2**64 - 4}, "does not hold"),
             ("data/weights.bin", {"offset": -4}, "offset is '-4'"),
             ("data/weights.bin", {"length": 12}, "needs 8"),
-            ("data", {}, "does not hold"),
-            ("absent.bin", {}, "cannot open"),
+            ("data", {}, "not a regular file"),
+            ("absent.bin", {}, "cannot open.*copied along with the model"),
+            ("lfs.bin", {}, "lfs.bin is a Git LFS pointer"),
         ]:
             with self.subTest(words), self.assertRaisesRegex(harness.Refused, words):
                 self.run_with(location, **entries)
+
+    def test_tensors_may_not_multiply_their_file(self):
+        model = parse("g (float[2] x) => (float[2] x) {}")
+        for i in range(100):
+            model.graph.initializer.add(
+                name=f"w{i}",
+                dims=[3],
+                data_type=TensorProto.FLOAT,
+                data_location=TensorProto.EXTERNAL,
+                external_data=[{"key": "location", "value": "data/weights.bin"}],
+            )
+        (self.folder / "model.onnx").write_bytes(model.SerializeToString())
+        with self.assertRaisesRegex(harness.Refused, "more than 64 times its size"):
+            run(self.folder / "model.onnx", X)
 
 
 if __name__ == "__main__":

@@ -228,6 +228,38 @@ class V1Test(unittest.TestCase):
             expected *= 1 - h * h
         assert_allclose(g.run(slope, x=f32(0.8)), expected, rtol=1e-5)
 
+    def test_each_source_has_its_own_gradient_array(self):
+        g = Graph()
+        array = g.TensorArrayV3(1, dtype=f32)
+        flow, totals = array + ":1", []
+        for source, value in [("b", 1.0), ("a", 2.0), ("b", 4.0)]:
+            gradient = g.TensorArrayGradV3(array, flow, source=source)
+            flow = g.TensorArrayWriteV3(gradient, 0, value, gradient + ":1")
+            totals.append(g.TensorArrayReadV3(gradient, 0, flow))
+            flow = g.Identity(flow, "^" + totals[-1])
+        self.assertEqual(g.run(totals), [1, 2, 5])
+
+    def test_a_branch_cannot_change_the_type_of_an_array(self):
+        g = Graph()
+        array = g.TensorArrayV3(1, dtype=f32)
+        flow = g.v1_cond(
+            g.input("c", bool),
+            array + ":1",
+            lambda flow: g.TensorArrayScatterV3(array, [0], [7], flow),
+            g.Identity,
+        )
+        self.assertRaisesRegex(Refused, "i32", g.run, g.TensorArraySizeV3(array, flow))
+
+    def test_a_merge_may_wait_only_for_its_own_branches(self):
+        g = Graph()
+        own, other = (g.Switch(1, g.input(name, bool)) for name in "ab")
+        good, bad = (
+            g.Merge(g.Neg(own), own + ":1", "^" + g.Identity(switch + ":1"))
+            for switch in (own, other)
+        )
+        self.assertEqual(g.run(good, a=False), -1)
+        self.assertRaisesRegex(Refused, "another loop or branch", g.run, bad)
+
     def test_a_malformed_frame_is_named(self):
         def rewire(op, change):
             g = Graph()

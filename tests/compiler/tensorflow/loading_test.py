@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import shutil
 import tempfile
 import unittest
 from pathlib import Path
@@ -73,6 +74,36 @@ class LoadingTest(unittest.TestCase):
             path.write_bytes(intact[:-1])
             self.assertRaisesRegex(Refused, f"{name}.*truncated", self.scale)
             path.write_bytes(intact)
+
+    def test_files_that_a_copy_left_behind(self):
+        self.save_affine()
+        variables = self.folder / "variables"
+        for path in [self.folder / "saved_model.pb", *sorted(variables.iterdir())]:
+            intact = path.read_bytes()
+            for contents, words in [
+                (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+                (intact[:-2], "truncated.*download it again"),
+                (b"", "(empty|truncated).*download it again"),
+            ]:
+                path.write_bytes(contents)
+                self.assertRaisesRegex(Refused, f"{path.name}.*{words}", self.scale)
+            path.write_bytes(intact)
+        path.unlink()
+        self.assertRaisesRegex(
+            Refused, "index is missing.*variables folder", self.scale
+        )
+        path.write_bytes(intact)
+        (variables / "variables.data-00001-of-00002").unlink()
+        self.assertRaisesRegex(
+            Refused, "00002 is missing.*variables folder", self.scale
+        )
+        shutil.rmtree(variables)
+        self.assertRaisesRegex(Refused, "is missing.*variables folder", self.scale)
+
+    def test_a_graph_that_was_not_frozen(self):
+        g = Graph()
+        y = g.ReadVariableOp(g.VarHandleOp(dtype=f32, shape=Dims()))
+        self.assertRaisesRegex(Refused, "not frozen.*export a SavedModel", g.run, y)
 
     def test_control_edges_order_a_reference_variable(self):
         g = Graph()

@@ -46,6 +46,16 @@ class OpsTest(unittest.TestCase):
                     self.assertEqual(found.shape, np.shape(expected))
                     assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
+    def test_halves_stay_halves_whichever_input_has_them(self):
+        g = Graph()
+        ones = np.ones((1, 1, 1, 1), np.float16)
+        nodes = [
+            g.Conv2DBackpropInput([1] * 4, ones * 2, ones * 3),
+            g.TensorScatterSub(ones * 7, [[0]], ones),
+        ]
+        for found in g.run(nodes):
+            np.testing.assert_array_equal(found, ones * 6, strict=True)
+
     def test_every_mask_of_strided_slice(self):
         chance = random.Random(2)
 

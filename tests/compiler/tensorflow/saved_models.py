@@ -103,6 +103,7 @@ def meta_graph(graph, signatures, tags=("serve",), restore=None):
 
 def save(folder, *meta_graphs):
     folder.mkdir(parents=True, exist_ok=True)
+    version = varints(1 << 3, 1)
     (folder / "saved_model.pb").write_bytes(
-        pb.SavedModel(meta_graphs=meta_graphs).SerializeToString()
+        version + pb.SavedModel(meta_graphs=meta_graphs).SerializeToString()
     )

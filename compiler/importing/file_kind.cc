@@ -1,0 +1,189 @@
+#include "compiler/importing/file_kind.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <system_error>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "compiler/importing/wire.h"
+#include "runtime/base/status.h"
+#include "runtime/bytecode/file_header.h"
+
+namespace mlrt::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSavedModelFile = "saved_model.pb";
+
+struct Guess {
+  FileKind kind;
+  std::string_view advice;
+};
+
+constexpr struct {
+  size_t offset;
+  std::string_view magic;
+  Guess guess;
+} kMagicNumbers[] = {
+    {0,
+     {kFileMagic.data(), kFileMagic.size()},
+     {FileKind::kCompiled, "a compiled program; give it the extension .mlrt"}},
+    {0,
+     "PK\3\4",
+     {FileKind::kOther,
+      "a zip archive, as .keras and PyTorch files are; "
+      "unpack it, or export the model as ONNX or a SavedModel"}},
+    {0, "\x1f\x8b", {FileKind::kOther, "a gzip archive; unpack it"}},
+    {0,
+     "\x89HDF",
+     {FileKind::kOther,
+      "an HDF5 file; load it in Keras, and save it with "
+      "model.export(folder)"}},
+    {4,
+     "TFL3",
+     {FileKind::kOther,
+      "a TensorFlow Lite model; use the SavedModel that it "
+      "was made from"}},
+    {4,
+     "ORTM",
+     {FileKind::kOther,
+      "in ONNX Runtime's own format; use the .onnx file that "
+      "it was made from"}},
+};
+
+std::optional<Guess> GuessText(std::string_view start) {
+  if (absl::StrContains(start, "func @"))
+    return Guess{FileKind::kText, "mlrt's text; give it the extension .mlasm"};
+  start = absl::StripLeadingAsciiWhitespace(
+      absl::StripPrefix(start, "\xEF\xBB\xBF"));
+  if (absl::StartsWithIgnoreCase(start, "<!doctype html") ||
+      absl::StartsWithIgnoreCase(start, "<html")) {
+    return Guess{FileKind::kOther,
+                 "a web page; download the model's own file instead"};
+  }
+  if (absl::StrContains(start, "ir_version:")) {
+    return Guess{FileKind::kOther,
+                 "an ONNX model in text form; save it in "
+                 "binary form, with onnx.save()"};
+  }
+  if (absl::StrContains(start, "node {") ||
+      absl::StrContains(start, "meta_graphs {")) {
+    return Guess{FileKind::kOther,
+                 "a TensorFlow graph in text form; save it "
+                 "in binary form, with as_text=False"};
+  }
+  return std::nullopt;
+}
+
+// Protocol buffers have no magic number, but writers put fields in order.
+std::optional<Guess> GuessProto(std::string_view bytes) {
+  uint64_t number = 0;
+  if (absl::ConsumePrefix(&bytes, "\x0a")) {
+    // The first node has a name, and then an op.
+    const bool is_node = TakeVarint(bytes, number) &&
+                         absl::ConsumePrefix(&bytes, "\x0a") &&
+                         TakeVarint(bytes, number) && number < bytes.size() &&
+                         bytes[number] == '\x12';
+    if (!is_node) return std::nullopt;
+    return Guess{FileKind::kGraphDef,
+                 "a frozen TensorFlow graph; give it the extension .pb, and "
+                 "another name than saved_model.pb"};
+  }
+  // The others begin with a version. That of a SavedModel is 1, and ONNX's was
+  // 3 by opset 7.
+  if (bytes.starts_with("\x08\x01\x12")) {
+    return Guess{FileKind::kSavedModel,
+                 "the graph of a SavedModel; name it saved_model.pb, beside "
+                 "its variables folder"};
+  }
+  constexpr std::string_view kOnnxFields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  if (absl::ConsumePrefix(&bytes, "\x08") && TakeVarint(bytes, number) &&
+      number >= 3 && !bytes.empty() && absl::StrContains(kOnnxFields, bytes[0]))
+    return Guess{FileKind::kOnnx, "an ONNX model; give it the extension .onnx"};
+  return std::nullopt;
+}
+
+std::optional<Guess> GuessKind(std::string_view bytes) {
+  for (const auto& [offset, magic, guess] : kMagicNumbers) {
+    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
+      return guess;
+  }
+  const std::string_view start = bytes.substr(0, 1 << 16);
+  const bool is_text = std::ranges::none_of(start, [](unsigned char c) {
+    return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
+  });
+  return is_text ? GuessText(start) : GuessProto(bytes);
+}
+
+// Whether the last field of a model's outermost message reaches past its end.
+bool IsCutShort(std::string_view bytes) {
+  while (!bytes.empty()) {
+    uint64_t tag = 0;
+    uint64_t number = 0;
+    if (!TakeVarint(bytes, tag) || !TakeVarint(bytes, number)) return true;
+    if (tag % 8 == kVarintField) continue;
+    if (tag % 8 != kSizedField) return false;
+    if (number > bytes.size()) return true;
+    bytes.remove_prefix(number);
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> FindGraphFile(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path;
+  const fs::path own = fs::path(path) / kSavedModelFile;
+  if (fs::exists(own, error)) return own.string();
+  std::map<uint64_t, fs::path> versions;
+  for (fs::directory_iterator it(path, error), end; it != end;
+       it.increment(error)) {
+    uint64_t version = 0;
+    if (absl::SimpleAtoi(it->path().filename().string(), &version) &&
+        fs::exists(it->path() / kSavedModelFile, error)) {
+      versions[version] = it->path() / kSavedModelFile;
+    }
+  }
+  if (!versions.empty()) return versions.rbegin()->second.string();
+  // CheckKind() will say what is wrong with this one.
+  const fs::path text = fs::path(path) / "saved_model.pbtxt";
+  if (fs::exists(text, error)) return text.string();
+  return Invalid(path, ": the folder has no ", kSavedModelFile,
+                 ", nor a numbered folder with one");
+}
+
+FileKind KindByName(const std::string& path) {
+  const fs::path name = fs::path(path).filename();
+  if (name == kSavedModelFile) return FileKind::kSavedModel;
+  const std::string extension =
+      absl::AsciiStrToLower(name.extension().string());
+  if (extension == ".mlrt") return FileKind::kCompiled;
+  if (extension == ".mlasm") return FileKind::kText;
+  if (extension == ".onnx") return FileKind::kOnnx;
+  return extension == ".pb" ? FileKind::kGraphDef : FileKind::kOther;
+}
+
+absl::Status CheckKind(std::string_view bytes, FileKind named) {
+  if (bytes.empty())
+    return Invalid("the file is empty; save or download it again");
+  const std::optional<Guess> guess = GuessKind(bytes);
+  if (!guess) return absl::OkStatus();
+  if (guess->kind != named || named == FileKind::kOther)
+    return Invalid("this is ", guess->advice);
+  if (named != FileKind::kCompiled && named != FileKind::kText &&
+      IsCutShort(bytes)) {
+    return Invalid("the file is truncated after ", bytes.size(),
+                   " bytes; copy or download it again");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mlrt::internal

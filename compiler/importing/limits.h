@@ -1,0 +1,39 @@
+// The limits that keep a small model file from standing for a huge program.
+
+#ifndef MLRT_COMPILER_IMPORTING_LIMITS_H_
+#define MLRT_COMPILER_IMPORTING_LIMITS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace mlrt::internal {
+
+inline constexpr int kMaxInlineDepth = 64;
+
+// The size of a graph once its calls are inlined. A few functions that each
+// call the next twice can stand for any number of nodes, so the importers work
+// this out before they build anything.
+struct InlinedSize {
+  // Refuses a sum that is past the limits.
+  absl::Status Add(const InlinedSize& other);
+
+  int64_t nodes = 0;
+  int64_t bytes = 0;  // Of the nodes, without the weights, which are shared.
+};
+
+// One node can become many values, so they have a limit of their own.
+absl::Status CheckNumValues(size_t count);
+
+// Each tensor is a copy of its bytes in a file, and tensors may overlap there.
+absl::Status CheckBytesRead(uint64_t bytes_read, uint64_t file_size);
+
+// A name of a bounded length, for copying into each instruction of a node.
+std::string Abridged(std::string_view name);
+
+}  // namespace mlrt::internal
+
+#endif  // MLRT_COMPILER_IMPORTING_LIMITS_H_
