@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -48,6 +49,36 @@ void RestateShapes(PassContext& context) {
     rewriter.RewriteRegion(function, function.body,
                            ModuleRewriter::Order::kInnerFirst, restate);
   });
+}
+
+bool HasInstruction(
+    const Module& module,
+    absl::FunctionRef<bool(const Function&, const Instruction&)> matches) {
+  bool found = false;
+  for (const Function& function : module.functions) {
+    Walk(function.body, [&](const Instruction& instruction) {
+      found |= matches(function, instruction);
+    });
+  }
+  return found;
+}
+
+// Only a hand-written program has types that `infer` may not widen.
+bool DemandsDeclaredTypes(const Function&, const Instruction& instruction) {
+  return instruction.opcode == Opcode::kPromise ||
+         instruction.opcode == Opcode::kAsyncWhile ||
+         instruction.opcode == Opcode::kPmap ||
+         (TargetsFunction(instruction.opcode) &&
+          instruction.target == kEntryFunction);
+}
+
+// The one way in which knowing more of an operand leaves a result's shape open.
+bool TakesTensorFromNothing(const Function& function,
+                            const Instruction& instruction) {
+  return instruction.opcode == Opcode::kOp && !instruction.operands.empty() &&
+         function.type(instruction.operands[0]).is_vacant &&
+         !function.type(instruction.results[0]).is_scalar() &&
+         function.type(instruction.results[0]).is_tensor();
 }
 
 struct Pass {
@@ -141,6 +172,19 @@ class Pipeline {
   const PipelineOptions& options_;
 };
 
+absl::Status RunAllPasses(PassContext& context,
+                          const PipelineOptions& options) {
+  Pipeline(context, options).Run();
+  if (context.status.ok()) RestateShapes(context);
+  MLRT_RETURN_IF_ERROR(context.status);
+  Compact(context.module);
+  absl::Status verified = Verify(context.module);
+  if (verified.ok()) return verified;
+  return absl::InternalError(
+      absl::StrCat("the passes made an invalid program; -O0 avoids them: ",
+                   verified.message()));
+}
+
 }  // namespace
 
 absl::Status RunPass(std::string_view name, PassContext& context) {
@@ -159,15 +203,23 @@ absl::Status Optimize(PassContext& context, const PipelineOptions& options) {
     if (std::ranges::count(kPasses, name, &Pass::name) == 0)
       return NoSuchPass(name);
   }
-  Pipeline(context, options).Run();
-  if (context.status.ok()) RestateShapes(context);
-  MLRT_RETURN_IF_ERROR(context.status);
-  Compact(context.module);
-  absl::Status verified = Verify(context.module);
-  if (verified.ok()) return verified;
-  return absl::InternalError(
-      absl::StrCat("the passes made an invalid program; -O0 avoids them: ",
-                   verified.message()));
+  std::optional<Module> as_written;
+  if (HasInstruction(context.module, DemandsDeclaredTypes))
+    as_written = context.module;
+  absl::Status status = RunAllPasses(context, options);
+  if (status.ok() || !as_written ||
+      !HasInstruction(context.module, TakesTensorFromNothing)) {
+    return status;
+  }
+  context.module = *std::move(as_written);
+  context.notes.clear();
+  context.status = absl::OkStatus();
+  if (context.inference.warnings != nullptr) {
+    context.inference.warnings->push_back(
+        "the program reads from a list or an optional that is always empty "
+        "there, so it is left as written");
+  }
+  return absl::OkStatus();
 }
 
 std::vector<std::string> PassNames() {

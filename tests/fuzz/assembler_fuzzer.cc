@@ -47,7 +47,7 @@ bool MayRound(const Module& module) {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size,
                                           size_t max_size, unsigned seed) {
   MadeUp made_up(seed);
-  if (made_up.OneIn(2)) return LLVMFuzzerMutate(data, size, max_size);
+  if (made_up.OneIn(4)) return LLVMFuzzerMutate(data, size, max_size);
   if (const absl::StatusOr<Module> module = Parse(data, size); module.ok()) {
     const std::string text =
         PrintModule(Mutate(*module, made_up), {.locations = false});

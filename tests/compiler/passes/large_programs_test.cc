@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <string>
+#include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/text/parser.h"
 #include "kernels/builtin_ops.h"
@@ -39,6 +41,38 @@ TEST(LargeProgramsTest, CompileOnASmallStack) {
   ASSERT_EQ(pthread_create(&thread, &attributes, CompileEachForm, nullptr), 0);
   EXPECT_EQ(pthread_join(thread, nullptr), 0);
   pthread_attr_destroy(&attributes);
+}
+
+TEST(LargeProgramsTest, FoldingStopsBeforeConstantsGrowWithoutBound) {
+  std::string text =
+      "func @main() -> (y: u8[?]) {\n%0 = concat u8[1000000] 1\n";
+  for (int i = 0; i < 20; ++i)
+    absl::StrAppend(&text, "%", i + 1, " = concat %", i, ", %", i, "\n");
+  ASSERT_OK_AND_ASSIGN(Module module,
+                       ParseModule(text + "return %20\n}", "t", BuiltinOps()));
+  PassContext context = {.module = module, .ops = BuiltinOps()};
+  ASSERT_OK(Optimize(context));
+  // Up to 128 MB, the results together fit the allowance.
+  EXPECT_EQ(module.functions[0].body.instructions.size(), 13);
+}
+
+TEST(LargeProgramsTest, AWideCaseTakesLinearSpace) {
+  constexpr int kBranches = 500;
+  std::string variables, values, branches;
+  for (int i = 0; i < kBranches; ++i) {
+    absl::StrAppend(&variables, "var @v", i, ": i64[1] = 0\n");
+    absl::StrAppend(&values, "%x", i, " = add %n, [", i, "]\n");
+    absl::StrAppend(&branches, " { assign @v", i, "(%x", i, ") }");
+  }
+  ASSERT_OK_AND_ASSIGN(
+      Module module,
+      ParseModule(absl::StrCat(variables, "func @main(%n: i64) {\n", values,
+                               "case %n", branches, "\n}"),
+                  "t", BuiltinOps()));
+  PassContext context = {.module = module, .ops = BuiltinOps()};
+  ASSERT_OK(Optimize(context));
+  ASSERT_OK_AND_ASSIGN(const auto loaded, Executable::Load(std::move(module)));
+  EXPECT_LT(loaded->entry().code.size(), 10 * kBranches);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "api/compiler.h"
+#include "api/host_op.h"
 #include "tests/support/matchers.h"
 
 namespace mlrt {
@@ -78,6 +79,24 @@ TEST(ShapeSweepsTest, AnAssignmentStaysValidWhenLessBecomesKnown) {
     })"));
 }
 
+TEST(ShapeSweepsTest, AFlowThatCannotKeepItsShapeLeavesTheProgramAsWritten) {
+  std::vector<std::string> warnings;
+  EXPECT_OK(Assemble(R"(
+    func @main(%n: i64) -> (last: i64) {
+      %empty = list_new {dtype = i64}
+      %one = list_push %empty, %n
+      %list = if false { yield %one } else { yield %empty }
+      %first = list_get %list, 0
+      %last = pmap @item(2, %first)
+      return %last
+    }
+    func @item(%in: future<i64>, %out: promise<i64>, %i: i64, %j: i64) {
+      forward %out, %in
+    })",
+                     "t", {.warnings = &warnings}));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("left as written")));
+}
+
 // Reports on a counted loop that carries %h and a list. `body` makes %next and
 // the list's %item.
 LoopReport Explain(std::string_view body, std::string_view attributes = "",
@@ -118,6 +137,49 @@ constexpr std::string_view kMap = R"(
 constexpr std::string_view kRecurrence = R"(
   %next = matmul %h, %w
   %item = add %next, %x)";
+
+TEST(CountLoopsTest, AHostOpIsNotTakenForAComparison) {
+  const TensorType scalar = {DType::kI64, std::vector<int64_t>()};
+  const HostOp lesson = {.name = "lesson",
+                         .inputs = {scalar, scalar},
+                         .outputs = {{DType::kBool, std::vector<int64_t>()}},
+                         .start = [](const OpCall& call) {
+                           call.Complete(std::vector{Tensor::Scalar(false)});
+                         }};
+  ASSERT_OK_AND_ASSIGN(const Program program,
+                       Assemble(R"(
+    func @main() -> (count: i64) {
+      %count = while true, 0 (%i, %n) {
+        %next = add %n, 1
+        %more = lesson %next, 5
+        yield %more, %next
+      }
+      return %count
+    })",
+                                "t", {.host_ops = {lesson}}));
+  ASSERT_OK_AND_ASSIGN(const Values outputs, Runtime().Run(program, {}));
+  EXPECT_THAT(FindTensor(outputs, "count")->values<int64_t>(), ElementsAre(1));
+}
+
+TEST(DistributeTest, AFusedResultNeedNotVaryWithItsOperands) {
+  ASSERT_OK_AND_ASSIGN(const Program program, Assemble(R"(
+    func @main() -> (count: i64) {
+      %empty = list_new {dtype = f32}
+      %ys = while true, %empty (%i, %list: list<f32[*]>) {
+        %x = cast %i {to = f32}
+        %y = fused f32[3] 1, %x {outputs = [2], steps = "neg 0"}
+        %longer = list_push %list, %y
+        %j = add %i, 1
+        %more = less %j, 8
+        yield %more, %longer
+      }
+      %count = list_size %ys
+      return %count
+    })",
+                                                       "t"));
+  ASSERT_OK_AND_ASSIGN(const Values outputs, Runtime().Run(program, {}));
+  EXPECT_THAT(FindTensor(outputs, "count")->values<int64_t>(), ElementsAre(8));
+}
 
 TEST(ExplainTest, AMapIsBatchedAndItsInvariantWorkHoisted) {
   const LoopReport loop = Explain(kMap);
