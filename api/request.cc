@@ -10,6 +10,7 @@
 
 #include "api/access.h"
 #include "api/recording.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 #include "runtime/fiber/machine.h"
 #include "runtime/value/list.h"
@@ -39,47 +40,28 @@ void Iteration::Stop() const {
 }  // namespace v1
 
 namespace internal {
-namespace {
-
-// Each element of a list becomes a tensor of its own, which counts against
-// `room`.
-absl::StatusOr<v1::Value> ToOutput(Value value, int64_t& room) {
-  if (value.is_tensor()) return Access::Wrap(std::move(value));
-  if (!value.is_list()) return std::monostate();
-  constexpr int64_t kBytesPerElement = 256;
-  if (ListSize(value) > room / kBytesPerElement) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "a list of ", ListSize(value), " tensors is past the memory limit"));
-  }
-  room -= ListSize(value) * kBytesPerElement;
-  v1::List list;
-  for (int64_t i = 0; i < ListSize(value); ++i) {
-    MLRT_ASSIGN_OR_RETURN(Value element, ListGet(value, i, nullptr));
-    if (element.is_none()) return Invalid("element ", i, " was never set");
-    list.push_back(Access::Wrap(std::move(element)));
-  }
-  return list;
-}
-
-}  // namespace
 
 absl::Status Request::Prepare(const Values& inputs,
                               const std::shared_ptr<SessionState>& session) {
   if (options_.stats != nullptr) *options_.stats = {};
   if (options_.parallel_iterations.value_or(0) < 0)
     return Invalid("parallel_iterations must be at least 1, or kAutoWindow");
+  if (options_.max_memory.value_or(0) < 0)
+    return Invalid("max_memory is negative");
+  if (options_.timeout != absl::InfiniteDuration())
+    deadline_ = Now() + options_.timeout;
   arguments.resize(program_.inputs().size());
   MLRT_RETURN_IF_ERROR(
       Access::BindInputs(program_, inputs, absl::MakeSpan(arguments)));
-  execute_options = {.timeout = options_.timeout,
-                     .cancel = options_.cancellation
-                                   ? &Access::SignalOf(*options_.cancellation)
-                                   : nullptr,
-                     .max_memory = std::max<int64_t>(
-                         options_.max_memory.value_or(ThisMachine().memory), 0),
-                     .window = options_.parallel_iterations,
-                     .stats = options_.stats != nullptr ? &stats_ : nullptr,
-                     .loop_windows = Access::WindowsOf(program_)};
+  execute_options = {
+      .timeout = options_.timeout,
+      .cancel = options_.cancellation
+                    ? &Access::SignalOf(*options_.cancellation)
+                    : nullptr,
+      .max_memory = options_.max_memory.value_or(ThisMachine().memory),
+      .window = options_.parallel_iterations,
+      .stats = options_.stats != nullptr ? &stats_ : nullptr,
+      .loop_windows = Access::WindowsOf(program_)};
 
   LinkOptions link_options = {.has_probes = options_.profile != nullptr ||
                                             options_.trace != nullptr};
@@ -132,16 +114,61 @@ void Request::Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) {
       Access::MakeIteration(std::move(outputs), std::move(go_on)));
 }
 
+// Each element becomes a tensor of its own, which counts against `room`. The
+// run has ended, so nothing else watches its limits meanwhile.
+absl::StatusOr<v1::List> Request::ToList(const Value& list,
+                                         int64_t& room) const {
+  constexpr int64_t kBytesPerElement = 256;
+  constexpr int64_t kElementsBetweenChecks = 1024;
+  const int64_t size = ListSize(list);
+  const auto too_large = [&] {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a list of ", size, " tensors is past the memory limit"));
+  };
+  if (size > room / kBytesPerElement) return too_large();
+  room -= size * kBytesPerElement;
+  const Value rows = ListPackedRows(list);
+  v1::List elements;
+  for (int64_t i = 0; i < size; ++i) {
+    if ((i + 1) % kElementsBetweenChecks == 0)
+      MLRT_RETURN_IF_ERROR(CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(
+        Value element,
+        rows.is_none() ? ListGet(list, i, nullptr)
+                       : Value::View(rows, rows.shape().WithoutAxis(0),
+                                     i * (rows.num_bytes() / size), nullptr));
+    if (element.is_none()) return Invalid("element ", i, " was never set");
+    // The list does not share it, so it is a copy.
+    if (rows.is_none() && element.is_counted() && element.is_sole_owner())
+      room -= static_cast<int64_t>(element.num_bytes());
+    if (room < 0) return too_large();
+    elements.push_back(Access::Wrap(std::move(element)));
+  }
+  return elements;
+}
+
+absl::Status Request::CheckForStop() const {
+  if (options_.cancellation && options_.cancellation->cancelled())
+    return absl::CancelledError("the run was cancelled");
+  return Now() < deadline_
+             ? absl::OkStatus()
+             : absl::DeadlineExceededError("the deadline has passed");
+}
+
 absl::StatusOr<Values> Request::ToOutputs(std::vector<Value> results) const {
   int64_t room = execute_options.max_memory;
   Values outputs;
   outputs.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = program_.outputs()[i].name;
-    absl::StatusOr<v1::Value> output = ToOutput(std::move(results[i]), room);
-    if (!output.ok())
-      return WithContext(output.status(), "output '", name, "'");
-    outputs.push_back({name, *std::move(output)});
+    v1::Value& output = outputs.emplace_back(name).value;
+    if (results[i].is_tensor()) {
+      output = Access::Wrap(std::move(results[i]));
+    } else if (results[i].is_list()) {
+      absl::StatusOr<v1::List> list = ToList(results[i], room);
+      if (!list.ok()) return WithContext(list.status(), "output '", name, "'");
+      output = *std::move(list);
+    }
   }
   return outputs;
 }

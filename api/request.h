@@ -37,12 +37,15 @@ class Request final : private Subscriber {
  private:
   absl::Status Subscribe(const Subscription& subscription);
   absl::StatusOr<Values> ToOutputs(std::vector<Value> results) const;
+  absl::StatusOr<v1::List> ToList(const Value& list, int64_t& room) const;
+  absl::Status CheckForStop() const;
 
   bool Wants(int output) const override { return is_subscribed_[output]; }
   void Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) override;
 
   const Program& program_;
   const RunOptions& options_;
+  absl::Time deadline_ = absl::InfiniteFuture();
   std::vector<bool> is_subscribed_;
   ExecuteStats stats_;
   std::optional<Recorder> recorder_;

@@ -22,6 +22,12 @@ using internal::SessionState;
 
 constexpr int kMaxThreads = 1024;
 
+int ThreadsFor(const RuntimeOptions& options) {
+  const int wanted = options.threads.value_or(0);
+  return std::min(wanted > 0 ? wanted : internal::ThisMachine().cpus,
+                  kMaxThreads);
+}
+
 absl::StatusOr<Values> RunNow(Scheduler& scheduler, const Program& program,
                               const std::shared_ptr<SessionState>& session,
                               const Values& inputs, const RunOptions& options) {
@@ -87,10 +93,8 @@ struct Runtime::Impl {
 };
 
 Runtime::Runtime(const RuntimeOptions& options)
-    : impl_(std::make_shared<Impl>(internal::NewArenaScheduler(
-          std::clamp(options.threads.value_or(internal::ThisMachine().cpus), 1,
-                     kMaxThreads),
-          options.enqueue))) {}
+    : impl_(std::make_shared<Impl>(
+          internal::NewArenaScheduler(ThreadsFor(options), options.enqueue))) {}
 
 const std::shared_ptr<Scheduler>& Access::SchedulerOf(const Runtime& runtime) {
   return runtime.impl_->scheduler;

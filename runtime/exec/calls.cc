@@ -28,8 +28,8 @@ class Child : public Task, public Pooled {
     const absl::StatusOr<Fiber*> fiber = parent.run.job.NewFiber(*child);
     if (!fiber.ok()) return parent.Fail(fiber.status());
     parent.AddChild();
-    child.release();  // NOLINT(bugprone-unused-return-value): RunOn() deletes
-                      // it.
+    // RunOn() deletes it.
+    child.release();  // NOLINT(bugprone-unused-return-value)
     return parent.RunInline(**fiber);
   }
 

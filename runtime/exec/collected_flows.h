@@ -11,8 +11,8 @@ namespace mlrt::internal {
 // A flow of a pmap whose body does no more with it than this:
 //
 //   %list = await %future
-//   %next = list_push %list, %element    // Or list_push_rows, or list_set at
-//   i. set %promise, %next
+//   %next = list_push %list, %element  // Or list_push_rows or list_set.
+//   set %promise, %next
 //
 // The loop can gather such elements in any order, and put them in order later.
 struct CollectedFlow {

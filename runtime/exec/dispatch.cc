@@ -56,15 +56,6 @@ uint64_t Store(Value& scalar, T value) {
   return status.ok() || FailAt(interpreter, frame, code, status);
 }
 
-// No shape tells what an op on a list costs, so it is taken to touch all of it.
-[[gnu::noinline]] int32_t ListNanos(const Value& value) {
-  constexpr int64_t kMostNanos = 10'000;
-  const int64_t nanos = value.is_list()     ? ListSize(value)
-                        : value.is_tensor() ? value.num_elements() / 8
-                                            : 0;
-  return static_cast<int32_t>(std::min(nanos, kMostNanos));
-}
-
 [[gnu::noinline]] bool Tidy(Interpreter& interpreter, Frame& frame,
                             const Detail& op) {
   int32_t nanos = 0;
@@ -72,11 +63,12 @@ uint64_t Store(Value& scalar, T value) {
   for (size_t i = 0; i < op.operands.size(); ++i) {
     Value& operand = frame[op.operands[i]];
     has_list |= operand.is_list();
-    if (has_list) nanos = std::max(nanos, ListNanos(operand));
+    if (has_list) nanos = std::max(nanos, Interpreter::NanosToTouch(operand));
     if (op.is_last_use[i]) Recycle(operand);
   }
   const Value& result = frame[op.results[0]];
-  if (has_list || result.is_list()) nanos = std::max(nanos, ListNanos(result));
+  if (has_list || result.is_list())
+    nanos = std::max(nanos, Interpreter::NanosToTouch(result));
   return interpreter.Spend(nanos);
 }
 
@@ -134,7 +126,10 @@ uint64_t Store(Value& scalar, T value) {
   constexpr int32_t kPushNanos = 10;
   Value& list = frame[code.dst];
   if (code.dst != code.a) list = std::move(frame[code.a]);
-  const int32_t nanos = list.is_sole_owner() ? kPushNanos : ListNanos(list);
+  int32_t nanos =
+      list.is_sole_owner() ? kPushNanos : Interpreter::NanosToTouch(list);
+  if (frame[code.b].is_counted())
+    nanos += Interpreter::NanosToTouch(frame[code.b]);
   if (absl::Status status =
           ListPush(list, frame[code.b], interpreter.run.budget);
       !status.ok()) [[unlikely]]

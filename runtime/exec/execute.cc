@@ -21,26 +21,21 @@ using Outcome = absl::StatusOr<std::vector<Value>>;
 // A flood of new runs must leave some for the runs in progress.
 constexpr int kMostFibersForNewRuns = FiberPool::kMaxLiveFibers / 8 * 7;
 
-// Once no fiber runs, ends the wait of the earliest whose wait is over. If
-// there is none, the program has a deadlock, and the earliest fiber that awaits
-// a future is told so.
-Fiber* InterruptEarliest(Run& run) {
-  std::pair<bool, Position> first;
+// The earliest fiber that awaits a future, or if any will do, the newest.
+Fiber* FindDeadlocked(Job& job, bool any_will_do) {
+  Position first;
   Fiber* chosen = nullptr;
-  run.job.ForEachFiber([&](Fiber& fiber) {
+  job.VisitFibers([&](Fiber& fiber) {
     const auto& interpreter = *static_cast<const Interpreter*>(fiber.owner);
-    const bool is_blocked = !interpreter.awaited->is_set();
-    if (is_blocked &&
-        (!interpreter.awaits_future || (chosen != nullptr && !first.first)))
-      return;
-    std::pair<bool, Position> order(is_blocked, interpreter.strand->position());
-    if (chosen == nullptr || order < first) {
-      first = std::move(order);
+    if (!interpreter.awaits_future) return true;
+    Position position = interpreter.strand->position();
+    if (chosen == nullptr || position < first) {
+      first = std::move(position);
       chosen = &fiber;
     }
+    return !any_will_do;
   });
   CHECK(chosen != nullptr) << "only a wait for a future can close a cycle";
-  chosen->Interrupt();
   return chosen;
 }
 
@@ -72,7 +67,7 @@ class Execution final : private Task {
                        ? Pace::kOneAtATime
                        : Pace::kOverlapped);
     }
-    if (!entry_is_finished_) return InterruptEarliest(*run_);
+    if (!entry_is_finished_) return EndAWait();
     const absl::Status status = run_->Outcome();
     if (!SlowerRunMayDiffer(status)) return End(status);
     return Begin(is_out_of_order() ? Pace::kOneAtATime : Pace::kFrugal);
@@ -87,6 +82,18 @@ class Execution final : private Task {
   int64_t deadline() const { return called_at_ + TimerNanos(options_.timeout); }
   bool is_out_of_order() const { return executable_.waits_for_later_work; }
 
+  // Once no fiber runs, ends the wait of the earliest whose wait is over. If
+  // there is none, the program has a deadlock, and the earliest fiber that
+  // awaits a future is told so. That cancels the rest, whose order is then
+  // free.
+  Fiber* EndAWait() {
+    Fiber* fiber = run_->serial_order.TakeEarliest();
+    if (fiber == nullptr)
+      fiber = FindDeadlocked(run_->job, std::exchange(has_deadlocked_, true));
+    fiber->Interrupt();
+    return fiber;
+  }
+
   // Work that is in flight when memory runs out cannot give it back, and the
   // errors of a program that waits for later work depend on the schedule. A
   // failed run can start again as long as it has changed nothing outside.
@@ -95,14 +102,14 @@ class Execution final : private Task {
         history_.has_had_effects)
       return false;
     return absl::IsResourceExhausted(status)
-               ? run_->has_overlapped.load()
+               ? run_->has_overlapped.load() || is_out_of_order()
                : is_out_of_order() && !run_->was_stopped();
   }
 
   Fiber* Begin(Pace pace) {
     tie_.reset();
     outputs_.clear();
-    entry_is_finished_ = false;
+    entry_is_finished_ = has_deadlocked_ = false;
     Run& run = run_.emplace(executable_, scheduler_, options_, history_, pace);
     if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, run);
     if (HasDeadline()) run.job.AddTimer(deadline(), [this] { Expire(); });
@@ -189,6 +196,7 @@ class Execution final : private Task {
   std::optional<CancelSignal::Tie> tie_;
   std::vector<Value> outputs_;
   bool entry_is_finished_ = false;
+  bool has_deadlocked_ = false;
 };
 
 // Has other threads go on from `fiber` to the end.

@@ -75,8 +75,10 @@ Detail& FunctionWriter::EmitStep(const Place& place, Detail::Step step) {
 }
 
 void FunctionWriter::EmitExtraStep(const Instruction& at, Detail::Step step) {
-  linked_.details.push_back(
-      {.instruction = &at, .serial_loop = serial_loop_, .step = step});
+  Detail& detail = linked_.details.emplace_back();
+  detail.instruction = &at;
+  detail.serial_loop = serial_loop_;
+  detail.step = step;
   Emit({.operation = Operation::kStep, .detail = LastDetail()});
 }
 

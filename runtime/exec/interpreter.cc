@@ -9,6 +9,7 @@
 #include "runtime/exec/meter.h"
 #include "runtime/exec/parallel_loop.h"
 #include "runtime/fiber/tiles.h"
+#include "runtime/value/list.h"
 
 namespace mlrt::internal {
 
@@ -111,12 +112,22 @@ bool Interpreter::Poll(int32_t upcoming) {
       loop.OnIdleThread(now + upcoming);
     });
   }
+  return !ShareThread(now) || !run.ShouldAbort(*strand);
+}
+
+bool Interpreter::ShareThread(int64_t now) {
   running_since_ = std::min(running_since_, now);
-  if (scheduler.ShouldYield(now - running_since_)) {
-    Yield();
-    return !run.ShouldAbort(*strand);
-  }
+  if (!run.scheduler.ShouldYield(now - running_since_)) return false;
+  Yield();
   return true;
+}
+
+int32_t Interpreter::NanosToTouch(const Value& value) {
+  constexpr int64_t kMostNanos = 10'000;
+  const int64_t nanos = value.is_list()     ? ListSize(value)
+                        : value.is_tensor() ? value.num_elements() / 8
+                                            : 0;
+  return static_cast<int32_t>(std::min(nanos, kMostNanos));
 }
 
 void Interpreter::Fulfil(Cell& promise, Value value) {
@@ -126,22 +137,23 @@ void Interpreter::Fulfil(Cell& promise, Value value) {
   GiveWay();
 }
 
-void Interpreter::WaitOutside(Event& event) {
+void Interpreter::Suspend(Event& event, bool waits_outside) {
   ForEachLoopAround(*strand, [](ParallelLoop& loop) { loop.OnWait(); });
   HandBackFuel();
-  const Meter::Pause pause(meter, /*waits_outside=*/awaited == nullptr);
+  const Meter::Pause pause(meter, waits_outside);
   fiber.Wait(event);
   running_since_ = kNever;
 }
 
-// At Pace::kOneAtATime, only InterruptEarliest() in execute.cc ends a wait.
 void Interpreter::Wait(Event& event) {
-  const bool is_woken_by_event = run.pace != Pace::kOneAtATime;
-  if (is_woken_by_event && event.is_set()) return;
-  Event never_set;
-  awaited = &event;
-  WaitOutside(is_woken_by_event ? event : never_set);
-  awaited = nullptr;
+  if (run.pace != Pace::kOneAtATime) [[likely]] {
+    if (!event.is_set()) Suspend(event, /*waits_outside=*/false);
+    return;
+  }
+  const SerialOrder::Entry entry(run.serial_order, fiber, strand->position(),
+                                 event);
+  Event never_set;  // Only an interruption ends this wait.
+  Suspend(never_set, /*waits_outside=*/false);
 }
 
 void Interpreter::GiveWay() {
@@ -199,7 +211,12 @@ void Interpreter::ChildFinished(Strand& parent) {
 }
 
 absl::Status Interpreter::CheckForStop() {
-  if (run.job.next_timer() != kNever) run.job.FireTimers(run.scheduler.Now());
+  // Another run needs a thread even to notice its deadline.
+  if (run.job.next_timer() != kNever || run.scheduler.ShouldYield(kNever)) {
+    const int64_t now = run.scheduler.Now();
+    run.job.FireTimers(now);
+    ShareThread(now);
+  }
   return run.ShouldAbort(*strand) ? absl::CancelledError() : absl::OkStatus();
 }
 

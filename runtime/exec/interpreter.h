@@ -49,7 +49,8 @@ class Interpreter final : public KernelHost {
   // Suspends until `event` is set. Loops around the strand may start
   // iterations.
   void Wait(Event& event);
-  void WaitOutside(Event& event);  // For an event that is not set by a fiber.
+  // For an event that is not set by a fiber.
+  void WaitOutside(Event& event) { Suspend(event, /*waits_outside=*/true); }
 
   // Goes to the back of the queue.
   void Yield();
@@ -66,6 +67,9 @@ class Interpreter final : public KernelHost {
 
   // Counts estimated work, and polls when enough has gone by.
   bool Spend(int32_t nanos) { return (fuel_ -= nanos) >= 0 || Poll(nanos); }
+  // No shape tells what an op on a list costs, so it is taken to touch all of
+  // this list or element.
+  static int32_t NanosToTouch(const Value& value);
 
   absl::Status CheckForStop() override;
   bool HasOtherThreads() const override { return run.scheduler.threads() > 1; }
@@ -75,8 +79,6 @@ class Interpreter final : public KernelHost {
   Run& run;
   Fiber& fiber;
   Strand* strand;
-  // While the fiber waits for another: for what, and whether that is a future.
-  const Event* awaited = nullptr;
   bool awaits_future = false;
   int64_t num_iterations = 0;  // Of serial loops; the run gets them at the end.
   int32_t op_cost = 0;         // Estimated for the kernel that is running.
@@ -87,14 +89,15 @@ class Interpreter final : public KernelHost {
 
  private:
   bool Dispatch(Frame& frame);
-  // The only place where a running fiber notices anything: a stop, a timer, an
-  // idle thread, or another fiber's wait. `upcoming` is the cost of the op that
-  // is about to run.
+  // Between ops, notices a stop, a timer, an idle thread, or another fiber's
+  // wait. `upcoming` is the cost of the op that is about to run.
   bool Poll(int32_t upcoming);
+  // Yields if the fiber has had its slice. Returns whether it did.
+  bool ShareThread(int64_t now);
+  void Suspend(Event& event, bool waits_outside);
   void ReleaseStarters();
   bool Read(Value& future, Value& value) {
     Cell& cell = *Cell::Of(future);
-
     if (cell.is_poisoned) [[unlikely]]
       return false;
     if (future.is_sole_owner()) {

@@ -309,11 +309,10 @@ class FunctionLinker : private FunctionWriter {
     const int skip =
         Emit({.operation = Operation::kJumpUnless, .a = first_condition});
 
-    const int probe =
-        LoopLabel::Of(loop).is_within_step ? kNoProbe : AddProbe(loop);
+    const LoopLabel label = LoopLabel::Of(loop);
+    const int probe = label.is_within_step ? kNoProbe : AddProbe(loop);
     EmitProbe(probe, BeforeWhileStep);
-    linked_.serial_loops.push_back(
-        {LoopLabel::Of(loop), counter, serial_loop_});
+    linked_.serial_loops.push_back({label, counter, serial_loop_});
     const int outer_loop =
         std::exchange(serial_loop_, std::ssize(linked_.serial_loops) - 1);
     const Liveness liveness(function_, body, body.arguments);
@@ -323,8 +322,6 @@ class FunctionLinker : private FunctionWriter {
     left_out_.insert(scalars.left_out.begin(), scalars.left_out.end());
     const std::optional<ScalarCode>& test = scalars.back_edge;
     MLRT_RETURN_IF_ERROR(LinkRegion(body, liveness, body.arguments));
-    const bool is_within_step =
-        linked_.serial_loops[serial_loop_].label.is_within_step;
     EmitDelivery(body);
     Code repeat = test ? Code{.operation = test->operation,
                               .a = SlotOf(test->a),
@@ -338,7 +335,7 @@ class FunctionLinker : private FunctionWriter {
     EmitNextCarried(body, liveness);
     repeat.dst = counter;
     EmitBackEdge(repeat, entry, top);
-    if (!is_within_step) EmitExtraStep(loop, CountIterationsStep);
+    if (!label.is_within_step) EmitExtraStep(loop, CountIterationsStep);
     EmitProbe(probe, AfterWhileStep, counter);
     serial_loop_ = outer_loop;
 

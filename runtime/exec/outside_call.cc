@@ -18,6 +18,21 @@
 namespace mlrt::internal {
 namespace {
 
+// Makes a tensor that came from outside count toward `budget` while it lives.
+absl::Status Charge(Value& tensor, MemoryBudget* budget) {
+  const auto bytes = static_cast<int64_t>(tensor.num_bytes());
+  if (bytes == 0) return absl::OkStatus();
+  if (!budget->TryCharge(bytes)) return OutOfMemory(bytes, budget);
+  const std::shared_ptr<const Value> owner(new Value(std::move(tensor)),
+                                           [budget, bytes](const Value* held) {
+                                             delete held;
+                                             budget->Release(bytes);
+                                           });
+  MLRT_ASSIGN_OR_RETURN(tensor, Value::External(owner->dtype(), owner->shape(),
+                                                owner->data(), owner));
+  return absl::OkStatus();
+}
+
 class OutsideCall final : public AsyncCall,
                           public std::enable_shared_from_this<OutsideCall> {
  public:
@@ -62,10 +77,21 @@ class OutsideCall final : public AsyncCall,
         });
     const std::function<void()> hook = std::exchange(cancel_hook_, nullptr);
     if (hook && answer_.was_given_up()) hook();
+    if (!results.ok()) return results;
+    for (Value& result : *results) {
+      if (result.is_tensor() && result.is_external() && !IsOperand(result))
+        MLRT_RETURN_IF_ERROR(Charge(result, run_.budget));
+    }
     return results;
   }
 
  private:
+  bool IsOperand(const Value& tensor) const {
+    return std::ranges::any_of(operands_, [&](const Value& operand) {
+      return operand.is_counted() && operand.object() == tensor.object();
+    });
+  }
+
   Run& run_;  // These two may be gone once the call has ended.
   const Instruction& instruction_;
   std::vector<Value> operands_;

@@ -136,8 +136,8 @@ void ParallelLoop::BeRunner(Interpreter& interpreter, Frame& frame) {
 
 bool ParallelLoop::Gauge(const Interpreter& interpreter, Lap& lap) {
   if (IsEager()) {
-    gauge_ =
-        {};  // An iteration has waited outside, which is worth any hand-over.
+    // An iteration has waited outside, which is worth any hand-over.
+    gauge_ = {};
   } else if (gauge_.is_measuring()) {
     const int64_t now = run_.scheduler.Now();
     const Lap last =

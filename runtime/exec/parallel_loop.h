@@ -107,8 +107,8 @@ class ParallelLoop : public Task {
 
   mutable absl::Mutex mutex_;
   int64_t next_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t limit_
-      ABSL_GUARDED_BY(mutex_);  // Iterations below it may be claimed.
+  // Iterations below it may be claimed.
+  int64_t limit_ ABSL_GUARDED_BY(mutex_);
   int64_t num_runners_ ABSL_GUARDED_BY(mutex_) = 1;
   bool is_aborted_ ABSL_GUARDED_BY(mutex_) = false;
   bool is_explicit_ = false;

@@ -40,6 +40,8 @@ class Pmap final : public ParallelLoop {
       } else if (absl::Status status = FinishCollecting(i, result);
                  !status.ok()) {
         return interpreter.Fail(status);
+      } else if (!interpreter.Spend(Interpreter::NanosToTouch(result))) {
+        return false;
       }
     }
     return true;
@@ -195,8 +197,9 @@ bool CollectStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
                                    strand.iteration, element,
                                    role == ListRole::kPushRows);
   }
+  const int32_t nanos = Interpreter::NanosToTouch(element);
   if (detail.is_last_use.back()) Recycle(element);
-  return status.ok() || interpreter.Fail(status);
+  return status.ok() ? interpreter.Spend(nanos) : interpreter.Fail(status);
 }
 
 }  // namespace mlrt::internal

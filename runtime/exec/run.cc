@@ -27,10 +27,11 @@ Run::~Run() {
 }
 
 void Run::Fail(const Strand& strand, absl::Status error) {
+  Position position = strand.position();
   absl::MutexLock lock(mutex_);
-  if (IsCancelledLocked(strand)) return;
+  if (IsCancelledLocked(position)) return;
   failure_ = std::move(error);
-  failed_at_ = strand.position();
+  failed_at_ = std::move(position);
   EndCancelledWaits();
 }
 
@@ -42,12 +43,12 @@ void Run::Stop(absl::Status cause) {
 
 bool Run::IsCancelled(const Strand& strand) {
   absl::MutexLock lock(mutex_);
-  return IsCancelledLocked(strand);
+  return IsCancelledLocked(strand.position());
 }
 
-bool Run::IsCancelledLocked(const Strand& strand) {
+bool Run::IsCancelledLocked(const Position& position) {
   if (!failure_.ok() &&
-      (executable.waits_for_later_work || strand.position() >= failed_at_))
+      (executable.waits_for_later_work || position >= failed_at_))
     return true;
   // This work might have failed earlier, so no failure is known to be the
   // first.
@@ -57,9 +58,9 @@ bool Run::IsCancelledLocked(const Strand& strand) {
 
 void Run::EndCancelledWaits() {
   is_troubled_.store(true, std::memory_order_release);
-  for (const auto& [strand, wait] : outside_waits_) {
-    if (IsCancelledLocked(*strand)) wait->GiveUp();
-  }
+  for (auto wait = outside_waits_.rbegin();
+       wait != outside_waits_.rend() && IsCancelledLocked(wait->first); ++wait)
+    wait->second->GiveUp();
 }
 
 absl::Status Run::Outcome() {
@@ -70,9 +71,10 @@ absl::Status Run::Outcome() {
 
 std::optional<Run::OutsideWaits::iterator> Run::BeginOutsideWait(
     const Strand& strand, Answer& wait) {
+  Position position = strand.position();
   absl::MutexLock lock(mutex_);
-  if (IsCancelledLocked(strand)) return std::nullopt;
-  return outside_waits_.emplace(outside_waits_.end(), &strand, &wait);
+  if (IsCancelledLocked(position)) return std::nullopt;
+  return outside_waits_.emplace(std::move(position), &wait);
 }
 
 void Run::EndOutsideWait(OutsideWaits::iterator wait) {

@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
-#include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,6 +15,7 @@
 #include "runtime/exec/executable.h"
 #include "runtime/exec/execute_options.h"
 #include "runtime/exec/frame.h"
+#include "runtime/exec/serial_order.h"
 #include "runtime/exec/strand.h"
 #include "runtime/exec/tile_sharing.h"
 #include "runtime/fiber/job.h"
@@ -37,7 +38,7 @@ enum class Pace {
 class Run {
  public:
   // Waits for something outside the run, which a failure or a stop must end.
-  using OutsideWaits = std::list<std::pair<const Strand*, Answer*>>;
+  using OutsideWaits = std::multimap<Position, Answer*>;
 
   // What the world outside has seen, of this run and of one that it repeats.
   // Only a strand whose turn it is may touch it.
@@ -84,6 +85,7 @@ class Run {
   MemoryBudget* const budget;
   Job job;
   TileSharing tile_sharing;
+  SerialOrder serial_order;
   // Only a strand whose turn it is may touch these two.
   std::vector<Value> variables;
   int64_t num_rows_reached = 0;
@@ -94,7 +96,7 @@ class Run {
 
  private:
   bool IsCancelled(const Strand& strand);
-  bool IsCancelledLocked(const Strand& strand)
+  bool IsCancelledLocked(const Position& position)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndCancelledWaits() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

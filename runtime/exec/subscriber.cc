@@ -68,9 +68,10 @@ absl::Status DeliverRow(Interpreter& interpreter,
 
 bool TapStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
   if (!interpreter.run.options.subscriber->Wants(detail.index)) return true;
-  const absl::Status status =
-      SetAside(interpreter, detail, frame[detail.operands.back()]);
-  return status.ok() || interpreter.Fail(status);
+  const Value& element = frame[detail.operands.back()];
+  const absl::Status status = SetAside(interpreter, detail, element);
+  return status.ok() ? interpreter.Spend(Interpreter::NanosToTouch(element))
+                     : interpreter.Fail(status);
 }
 
 bool DeliverStep(Interpreter& interpreter, Frame&, const Detail&) {

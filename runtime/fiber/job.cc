@@ -37,9 +37,11 @@ void Job::Retire(Fiber& fiber) {
   scheduler_.fibers().Release(&fiber);
 }
 
-void Job::ForEachFiber(absl::FunctionRef<void(Fiber&)> visit) {
+void Job::VisitFibers(absl::FunctionRef<bool(Fiber&)> visit) {
   absl::MutexLock lock(mutex_);
-  for (Fiber& fiber : fibers_) visit(fiber);
+  for (auto fiber = fibers_.rbegin(); fiber != fibers_.rend(); ++fiber) {
+    if (!visit(*fiber)) return;
+  }
 }
 
 void Job::AddTimer(int64_t when, absl::AnyInvocable<void()> fire) {

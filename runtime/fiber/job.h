@@ -51,7 +51,8 @@ class Job {
   // A fiber that will run `task` once it is made ready or run inline.
   absl::StatusOr<Fiber*> NewFiber(Task& task);
   void Retire(Fiber& fiber);
-  void ForEachFiber(absl::FunctionRef<void(Fiber&)> visit);
+  // Visits the fibers from the newest on, while `visit` returns true.
+  void VisitFibers(absl::FunctionRef<bool(Fiber&)> visit);
 
   void AddTimer(int64_t when, absl::AnyInvocable<void()> fire);
   int64_t next_timer() const {

@@ -144,6 +144,68 @@ TEST(ApiTest, AShortRunGetsThroughWhileEndlessOnesFillTheRuntime) {
   stop.Cancel();
 }
 
+TEST(ApiTest, AShortRunGetsThroughWhileOneLongKernelFillsTheRuntime) {
+  ASSERT_OK_AND_ASSIGN(const Program hours, Assemble(R"(
+    func @main(%n: i64[3]) -> (y: f32[?,?,?]) {
+      %x = expand 1.0, %n
+      %y = max_pool %x {window = [2000000]}
+      return %y
+    })"));
+  ASSERT_OK_AND_ASSIGN(const Program program, Assemble(kSquares));
+  const Runtime runtime({.threads = 1});
+  const Cancellation stop;
+  const std::jthread hog([&] {
+    EXPECT_THAT(runtime.Run(hours, {{"n", Ints({1, 1, 4'000'000})}},
+                            {.cancellation = stop}),
+                FailsWith("cancelled"));
+  });
+  for (int run = 0; run < 100; ++run) {
+    EXPECT_OK(runtime.Run(program, {{"xs", Ints({3})}, {"scale", Int(1)}}));
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  stop.Cancel();
+}
+
+TEST(ApiTest, ZeroThreadsIsTheDefaultAndANegativeLimitIsRefused) {
+  EXPECT_EQ(Runtime({.threads = 0}).threads(), Runtime().threads());
+  EXPECT_THAT(Runtime().Run(MustAssemble(kSquares), {}, {.max_memory = -1}),
+              FailsWith("max_memory is negative"));
+}
+
+TEST(ApiTest, TheElementsOfAnOutputListAreSharedOrCounted) {
+  const Program program = MustAssemble(R"(
+    func @main(%shape: i64[2], %is_ragged: bool) -> (a: list<f32[*]>, b: list<f32[*]>) {
+      %empty = list_new {dtype = f32}
+      %ones = expand 1.0, %shape
+      %rows = list_push_rows %empty, %ones
+      %list = if %is_ragged {
+        %longer = list_push %rows, 2.0
+        yield %longer
+      } else { yield %rows }
+      return %list, %list
+    })");
+  const auto run = [&](const std::vector<int64_t>& shape, bool is_ragged,
+                       const RunOptions& options) {
+    return Runtime().Run(
+        program,
+        {{"shape", Ints(shape)}, {"is_ragged", Tensor::Scalar(is_ragged)}},
+        options);
+  };
+  const RunOptions room_for_one_copy = {.max_memory = 6'000'000};
+  ASSERT_OK_AND_ASSIGN(const Values outputs,
+                       run({4, 250'000}, false, room_for_one_copy));
+  const Tensor& last = std::get<List>(outputs[0].value)[3];
+  EXPECT_EQ(last.values<float>().back(), 1);
+  EXPECT_EQ(last.data(), std::get<List>(outputs[1].value)[3].data());
+  EXPECT_THAT(run({4, 250'000}, true, room_for_one_copy),
+              FailsWith("past the memory limit"));
+  // Making all these tensors would take seconds.
+  EXPECT_THAT(
+      run({20'000'000, 0}, false,
+          {.timeout = absl::Milliseconds(20), .max_memory = int64_t{1} << 40}),
+      FailsWith("deadline"));
+}
+
 TEST(ApiTest, AListOfOutputsCountsTowardTheMemoryLimit) {
   ASSERT_OK_AND_ASSIGN(const Program program, Assemble(R"(
     func @main() -> (rows: list<f32[0]>) {

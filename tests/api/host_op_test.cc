@@ -204,6 +204,36 @@ TEST(HostOpTest, ACompiledProgramNeedsItsOpsAgain) {
               ElementsAre(10));
 }
 
+TEST(HostOpTest, ItsOutputsCountTowardTheMemoryLimitWhileTheyLive) {
+  const HostOp fetch = {
+      .name = "fetch",
+      .inputs = {AnInt()},
+      .outputs = {{DType::kI64}},
+      .start = [](const OpCall& call) {
+        call.Complete(std::vector{Ints(std::vector<int64_t>(1 << 17))});
+      }};
+  const Program program = MustAssemble(R"(
+    func @main(%keeps: bool) -> (count: i64) {
+      %empty = list_new {dtype = i64}
+      %all = while true, %empty (%i, %list: list<i64[*]>) {
+        %mebibyte = fetch %i
+        %longer = list_push %list, %mebibyte
+        %next = if %keeps { yield %longer } else { yield %empty }
+        %more = less %i, 15
+        yield %more, %next
+      }
+      %count = list_size %all
+      return %count
+    })",
+                                       false, {fetch});
+  const auto run = [&](bool keeps) {
+    return Runtime().Run(program, {{"keeps", Tensor::Scalar(keeps)}},
+                         {.max_memory = 8 << 20});
+  };
+  EXPECT_OK(run(false));
+  EXPECT_THAT(run(true), FailsWith("memory limit"));
+}
+
 TEST(HostOpTest, RefusesBadDefinitions) {
   const auto load = [](void (*spoil)(HostOp&)) {
     HostOp op = Lookup([](const OpCall&) {});

@@ -194,6 +194,39 @@ TEST(StopTest, WorkOnALongListCountsTowardTheNextPoll) {
   EXPECT_LE(copies, 2);
 }
 
+TEST(StopTest, CopyingALargeElementCountsTowardTheNextPoll) {
+  const Value large = TensorOf({1 << 20}, std::vector<float>(1 << 20));
+  for (const std::string_view copy :
+       {"%list = list_push %empty, %x",
+        "%list = pmap @item(1, %empty, %x) {invariant_size = 1}"}) {
+    const auto program = LoadText(absl::StrCat(R"(
+      func @item(%in: future<list<f32[?]>>, %out: promise<list<f32[?]>>, %counter: i64, %i: i64, %x: f32[?]) {
+        %list = await %in
+        %longer = list_push %list, %x
+        set %out, %longer
+      }
+      func @main(%x: f32[?]) {
+        while true (%i) {
+          %empty = list_new 1 {dtype = f32}
+          )",
+                                               copy, R"(
+          %y = leave %i
+          yield true
+        }
+      })"),
+                                  TestOps());
+    CancelSignal signal;
+    int copies = 0;
+    on_leave = [&] {
+      if (++copies == 3) signal.Cancel();
+    };
+    EXPECT_THAT(
+        RunUnder({.threads = 1}, *program, {large}, {.cancel = &signal}),
+        FailsWith("cancelled"));
+    EXPECT_EQ(copies, 3) << copy;
+  }
+}
+
 TEST(StopTest, ADeadlineEndsALongKernel) {
   const auto program = LoadText(R"(
     func @main() -> (y: f32[?,?]) {
@@ -294,6 +327,21 @@ TEST(MemoryTest, TheWindowShrinksBeforeARunIsRefused) {
       %y = delay %big, 50)")) {
     EXPECT_EQ(RunEverywhere(*loop, {12}, {.max_memory = 1 << 20}), "");
   }
+}
+
+TEST(MemoryTest, ChildrenThatPileUpRunOneAtATimeBeforeARunIsRefused) {
+  const auto program = LoadText(R"(
+    func @main(%n: i64) {
+      while true (%i) {
+        %promise, %future = promise
+        %done = async @waiter(%future)
+        set %promise
+        %more = less %i, %n
+        yield %more
+      }
+    }
+    func @waiter(%future: future<none>) { await %future })");
+  EXPECT_EQ(RunEverywhere(*program, {50}, {.max_memory = 1 << 19}), "");
 }
 
 TEST(MemoryTest, AHugeWindowIsHeldToTheFibersThereAre) {

@@ -297,6 +297,47 @@ TEST(AsyncTest, WorkThatWaitsForLaterWorkFailsInSerialOrder) {
   EXPECT_THAT(RunEverywhere(*program, {0, 0}), HasSubstr("in @between"));
 }
 
+TEST(AsyncTest, ADeadlockOfManyFibersNamesTheEarliest) {
+  const auto program = LoadText(R"(
+    func @main(%n: i64) {
+      %p, %f = promise
+      while true (%i) {
+        %done = async @waiter(%f)
+        %more = less %i, %n
+        yield %more
+      }
+      await %f
+      set %p
+    }
+    func @waiter(%f: future<none>) { await %f })");
+  EXPECT_THAT(
+      RunEverywhere(*program, {30}),
+      AllOf(HasSubstr("deadlock"), HasSubstr("in @waiter, iteration 0")));
+}
+
+TEST(AsyncTest, ADeadlockThroughAParallelLoopIsReported) {
+  for (const std::string_view loop :
+       {"%last = pmap @item(5, 0, %f) {invariant_size = 1}",
+        "%later = async_while @step(true, 0, %f) {invariant_size = 1}\n %last "
+        "= await %later"}) {
+    const auto program = LoadText(absl::StrCat(R"(
+      func @item(%in: future<i64>, %out: promise<i64>, %counter: i64, %i: i64, %f: future<i64>) {
+        forward %out, %f
+      }
+      func @step(%more: promise<bool>, %in: future<i64>, %out: promise<i64>, %f: future<i64>) {
+        set %more, false
+        forward %out, %f
+      }
+      func @main() {
+        %p, %f: future<i64> = promise
+        )",
+                                               loop, R"(
+        set %p, %last
+      })"));
+    EXPECT_THAT(RunEverywhere(*program, {}), HasSubstr("deadlock")) << loop;
+  }
+}
+
 TEST(AsyncTest, ADeadlockIsReported) {
   const auto program = LoadText(R"(
     func @main() {
