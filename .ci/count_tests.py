@@ -1,9 +1,9 @@
-"""Prints "N passed, M failed" for the build events of one `bazel test`."""
+"""Prints "N passed, M failed" for the build events of each `bazel test`."""
 
+import fileinput
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
@@ -20,9 +20,9 @@ def passed_cases(result: dict[str, Any]) -> Iterator[bool]:
                     yield not tags & {"failure", "error"}
 
 
-def main(events_path: str) -> int:
+def main(event_files: list[str]) -> int:
     outcomes: list[bool] = []
-    for line in Path(events_path).read_text().splitlines():
+    for line in fileinput.input(event_files):
         event = json.loads(line)
         if result := event.get("testResult"):
             cases = list(passed_cases(result))
@@ -38,4 +38,4 @@ def main(events_path: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(sys.argv[1:]))

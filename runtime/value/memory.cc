@@ -41,6 +41,7 @@ void FreeToHeap(void* block) {
 struct BlockCache {
   struct Link {
     Link* next;
+    size_t size;
   };
   Link* heads[kNumClasses];
   int counts[kNumClasses];
@@ -59,6 +60,21 @@ struct CacheCleaner {
     cache = {.started = true};
   }
 };
+
+// Gives up larger blocks until there is room for one of `size`. Otherwise what
+// an earlier model left would keep a later one's blocks out for good.
+[[gnu::noinline]] bool MakeRoomFor(size_t size) {
+  for (size_t larger = kNumClasses - 1; larger > ClassOf(size); --larger) {
+    while (BlockCache::Link* block = cache.heads[larger]) {
+      cache.heads[larger] = block->next;
+      --cache.counts[larger];
+      cache.room += block->size;
+      FreeToHeap(block);
+      if (size <= cache.room) return true;
+    }
+  }
+  return false;
+}
 
 void StartCache() {
   thread_local const CacheCleaner cleaner;
@@ -114,11 +130,12 @@ size_t BlockSize(size_t bytes) {
   if (budget != nullptr) budget->Release(static_cast<int64_t>(size));
   if (!cache.started) [[unlikely]]
     StartCache();
-  if (size <= std::min(kLargestCached, cache.room)) {
+  if (size <= kLargestCached) {
     const size_t size_class = ClassOf(size);
-    if (cache.counts[size_class] < kBlocksCachedPerClass) {
+    if (cache.counts[size_class] < kBlocksCachedPerClass &&
+        (size <= cache.room || MakeRoomFor(size))) {
       cache.heads[size_class] =
-          new (block) BlockCache::Link{cache.heads[size_class]};
+          new (block) BlockCache::Link{cache.heads[size_class], size};
       ++cache.counts[size_class];
       cache.room -= size;
       return;

@@ -1,5 +1,6 @@
 // What a runtime takes of its process: threads, heap allocations and cores.
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
@@ -8,12 +9,18 @@
 #include <iterator>
 #include <new>
 #include <string>
+#include <thread>
 
 #include "api/compiler.h"
 #include "api/mlrt.h"
 #include "runtime/fiber/machine.h"
+#include "runtime/value/memory.h"
 #include "tbb/global_control.h"
 #include "tests/support/matchers.h"
+
+// A sanitizer has its own allocator, and the runtime then keeps no blocks.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define MLRT_COUNTS_ALLOCATIONS
 
 namespace {
 
@@ -33,6 +40,7 @@ void* operator new(size_t bytes, std::align_val_t alignment) {
   return CountedAllocation(bytes, static_cast<size_t>(alignment));
 }
 // NOLINTEND(misc-new-delete-overloads)
+#endif
 
 namespace mlrt {
 namespace {
@@ -57,6 +65,9 @@ constexpr std::string_view kBusy = R"(
   })";
 
 TEST(ProcessTest, ARuntimeHasNoThreadsButItsOwn) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "workers are then threads of their own, and not oneTBB's";
+#endif
   const tbb::global_control limit(tbb::global_control::max_allowed_parallelism,
                                   16);
   ASSERT_OK_AND_ASSIGN(const Program program,
@@ -76,6 +87,7 @@ TEST(ProcessTest, ARuntimeHasNoThreadsButItsOwn) {
             2 + 3);  // oneTBB may still be retiring the last one's worker.
 }
 
+#ifdef MLRT_COUNTS_ALLOCATIONS
 TEST(ProcessTest, ASteadyIterationMakesNoHeapAllocation) {
   constexpr std::string_view kRecurrence = R"(
     func @main(%n: i64) -> (h: f32[1,32]) {
@@ -111,6 +123,21 @@ TEST(ProcessTest, ASteadyIterationMakesNoHeapAllocation) {
         << window;
   }
 }
+
+TEST(ProcessTest, LargeBlocksOfEarlierWorkMakeWayForSmallOnes) {
+  std::thread([] {
+    constexpr size_t kLarge = 1 << 20;
+    std::array<void*, 32> blocks = {};
+    for (void*& block : blocks)
+      block = internal::AllocateBlock(kLarge, nullptr);
+    for (void* block : blocks) internal::FreeBlock(block, kLarge, nullptr);
+    const int64_t before = num_allocations;
+    for (int i = 0; i < 100; ++i)
+      internal::FreeBlock(internal::AllocateBlock(100, nullptr), 100, nullptr);
+    EXPECT_EQ(num_allocations - before, 1);
+  }).join();
+}
+#endif
 
 TEST(ProcessTest, CgroupQuotasLowerTheLimits) {
   const std::filesystem::path root = testing::TempDir();

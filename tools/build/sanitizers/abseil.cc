@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 
 // Declares Real##name, the library's function, and begins its replacement.
 #define MLRT_WRAP(result, name, symbol, ...)            \
@@ -25,6 +26,18 @@ MLRT_WRAP(void, Lock, "_ZN" MLRT_ABSL "5Mutex4lockEv", void* mutex) {
 MLRT_WRAP(void, Unlock, "_ZN" MLRT_ABSL "5Mutex6unlockEv", void* mutex) {
   __tsan_release(mutex);
   RealUnlock(mutex);
+}
+
+MLRT_WRAP(void, LockShared, "_ZN" MLRT_ABSL "5Mutex11lock_sharedEv",
+          void* mutex) {
+  RealLockShared(mutex);
+  __tsan_acquire(mutex);
+}
+
+MLRT_WRAP(void, UnlockShared, "_ZN" MLRT_ABSL "5Mutex13unlock_sharedEv",
+          void* mutex) {
+  __tsan_release(mutex);
+  RealUnlockShared(mutex);
 }
 
 MLRT_WRAP(void, Release, "_ZN" MLRT_ABSL "19ReleasableMutexLock7ReleaseEv",
@@ -53,6 +66,15 @@ MLRT_WRAP(void, AwaitNotice,
           void* notification) {
   RealAwaitNotice(notification);
   __tsan_acquire(notification);
+}
+
+MLRT_WRAP(bool, AwaitNoticeFor,
+          "_ZNK" MLRT_ABSL
+          "12Notification30WaitForNotificationWithTimeoutENS0_8DurationE",
+          void* notification, absl::Duration timeout) {
+  const bool has_come = RealAwaitNoticeFor(notification, timeout);
+  if (has_come) __tsan_acquire(notification);
+  return has_come;
 }
 
 MLRT_WRAP(void, Unref, "_ZNK" MLRT_ABSL "15status_internal9StatusRep5UnrefEv",

@@ -21,6 +21,14 @@ const char* __ubsan_default_options() {
   return MLRT_COMMON_OPTIONS ":print_stacktrace=1";
 }
 
-const char* __tsan_default_options() { return MLRT_COMMON_OPTIONS; }
+// A test kills its server, so a report must end the process at once.
+const char* __tsan_default_options() {
+  return MLRT_COMMON_OPTIONS ":halt_on_error=1";
+}
+
+// gRPC comes prebuilt, and hands calls between its threads unseen.
+const char* __tsan_default_suppressions() {
+  return "race:libgrpc\nrace:libgpr\n";
+}
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
