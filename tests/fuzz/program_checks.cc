@@ -103,8 +103,10 @@ std::optional<Outcome> CheckRuns(Module module) {
 
   // Only another function can run on another fiber.
   if (executable.functions.size() == 1) return outcome;
-  SeededScheduler seeded(executable.entry().code.size());
-  const Outcome other = Execute(executable, seeded, inputs, limits);
+  // One for all inputs, as ASan never frees what it keeps for a fiber's stack.
+  // So a finding here may need -runs=100 to show again.
+  static auto* const kSeeded = new SeededScheduler(2);
+  const Outcome other = Execute(executable, *kSeeded, inputs, limits);
   if (WasStopped(other)) return outcome;
   CHECK_EQ(other.status(), outcome.status());
   CHECK(!other.ok() || SameNumbers(*other, *outcome));
