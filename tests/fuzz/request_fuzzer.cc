@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/log/check.h"
+#include "absl/log/globals.h"
 #include "tools/serve/config.h"
 #include "tools/serve/grpc_codec.h"
 #include "tools/serve/json_codec.h"
@@ -83,6 +84,8 @@ void Serve(char form, std::string_view bytes) {
 }  // namespace mlrt::serve
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  // As the server does. Protobuf logs each string that is not UTF-8.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const char* bytes = reinterpret_cast<const char*>(data);
   if (size > 0) mlrt::serve::Serve(bytes[0], {bytes + 1, size - 1});
   return 0;
