@@ -26,7 +26,7 @@ def mlrt_fuzzer(name, deps, **kwargs):
         linkopts = ["-fsanitize=fuzzer"],
         target_compatible_with = select({
             "//tools/build/sanitizers:has_fuzzer": [],
-            "//conditions:default": ["@platforms//:incompatible"],
+            "//conditions:default": ["//tools/build/sanitizers:nowhere"],
         }),
         deps = deps,
         **kwargs
