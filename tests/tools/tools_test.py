@@ -133,7 +133,7 @@ class NumpyFilesTest(ToolTest):
         ]:
             for kind in kinds.keys() - {expected}:
                 Path(name).write_bytes(kinds[kind])
-                self.run_model(flag + name, 2, f"it is {kind}")
+                self.run_model(flag + name, 2, f" is {kind}")
         np.save("x.npy", np.array([{}]))
         self.run_model("--input x=x.npy", 2, "pickled Python objects")
         self.run_model("--input x=in.npz", 2, "must end in .npy")

@@ -35,8 +35,6 @@ constexpr std::string_view kJson = "JSON";
 absl::Status Explain(const absl::Status& error, std::string_view bytes,
                      std::string_view format) {
   if (bytes.empty()) return Invalid("it is empty, and not ", format);
-  if (bytes.starts_with("version https://git-lfs"))
-    return Invalid("it is a Git LFS pointer; run `git lfs pull`");
   constexpr std::pair<std::string_view, std::string_view> kBeginnings[] = {
       {"\x93NUMPY", kNpy},
       {"PK\3\4", kNpz},
