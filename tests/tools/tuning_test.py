@@ -165,16 +165,15 @@ class ProfileTest(ToolTest):
 
 
 class TraceTest(ToolTest):
-    def trace(self, example, options):
-        self.tool(
-            "run", f"{ROOT}/examples/{example}.mlasm {options} --trace trace.json"
-        )
+    def trace(self, text, options):
+        self.model(text)
+        self.run_model(f"{options} --trace trace.json")
         return json.loads(Path("trace.json").read_text())
 
     def test_slices_nest_and_arrows_join_them(self):
-        trace = self.trace(
-            "pipeline", "--input n=20 --threads 3 --parallel-iterations 3"
-        )
+        # However slow, 1,600 calls of an op cannot make more slices than are kept.
+        text = (ROOT / "examples/pipeline.mlasm").read_text().replace(", 300", ", 40")
+        trace = self.trace(text, "--input n=20 --threads 3 --parallel-iterations 3")
         self.assertFalse(trace["otherData"]["truncated"])
         slices, pairs = defaultdict(list), defaultdict(dict)
         for event in trace["traceEvents"]:
@@ -210,7 +209,8 @@ class TraceTest(ToolTest):
         self.assertEqual(arrows, {(i, i + 1) for i in range(19)})
 
     def test_a_long_loop_is_cut_short(self):
-        trace = self.trace("count", "--input n=300000")
+        text = (ROOT / "examples/count.mlasm").read_text()
+        trace = self.trace(text, "--input n=300000")
         self.assertTrue(trace["otherData"]["truncated"])
         self.assertLess(Path("trace.json").stat().st_size, 3 << 20)
 
