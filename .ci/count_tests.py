@@ -1,9 +1,9 @@
 """Prints "N passed, M failed" for the build events of each `bazel test`."""
 
-import fileinput
 import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
@@ -22,7 +22,7 @@ def passed_cases(result: dict[str, Any]) -> Iterator[bool]:
 
 def main(event_files: list[str]) -> int:
     outcomes: list[bool] = []
-    for line in fileinput.input(event_files):
+    for line in "".join(Path(file).read_text() for file in event_files).splitlines():
         event = json.loads(line)
         if result := event.get("testResult"):
             cases = list(passed_cases(result))

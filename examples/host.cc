@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "api/compiler.h"
-#include "api/mlrt.h"
+#include "mlrt/compiler.h"
+#include "mlrt/mlrt.h"
 
 namespace {
 

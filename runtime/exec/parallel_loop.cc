@@ -8,7 +8,10 @@ namespace mlrt::internal {
 namespace {
 
 // The rest of the fibers are kept for work that cannot go on without one.
-constexpr int kMostFibersForRecruits = FiberPool::kMaxLiveFibers / 4 * 3;
+bool HasFibersToSpare(const FiberPool& pool) {
+  return pool.num_live() < FiberPool::kMaxLiveFibers / 4 * 3 &&
+         Context::NumStacksInProcess() < Context::MaxStacksInProcess() / 4 * 3;
+}
 
 // An option overrides a tuning file, which overrides the program.
 int64_t WindowOf(const Instruction& loop, const ExecuteOptions& options) {
@@ -90,7 +93,7 @@ void ParallelLoop::Recruit() {
     has_recruit_ = true;
     ++num_runners_;
   }
-  if (run_.scheduler.fibers().num_live() < kMostFibersForRecruits) {
+  if (HasFibersToSpare(run_.scheduler.fibers())) {
     run_.has_overlapped.store(true, std::memory_order_relaxed);
     if (const absl::StatusOr<Frame*> frame = run_.AcquireFrame(body_);
         frame.ok()) {

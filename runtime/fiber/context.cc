@@ -65,6 +65,8 @@ int Context::MaxStacksInProcess() {
   return HasAsan() || HasTsan() ? 4096 : 24576;
 }
 
+int Context::NumStacksInProcess() { return num_stacks; }
+
 Context::~Context() {
   if (stack_ == nullptr) return;
   if (tsan_fiber_ != nullptr) __tsan_destroy_fiber(tsan_fiber_);

@@ -17,6 +17,7 @@ class Context {
   // Each stack is two mappings, and Linux allows a process 65,530 by default.
   // Past that, the host's own allocations would fail too.
   static int MaxStacksInProcess();
+  static int NumStacksInProcess();
 
   Context() = default;
   Context(const Context&) = delete;

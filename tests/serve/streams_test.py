@@ -317,6 +317,7 @@ class SequenceTest(ServerTest):
             sequence_id=3,
             sequence_start=True,
         )
+        self.assertEqual(self.server.metric("mlrt_run_seconds_count", model="few"), 2)
         self.assertEqual(self.step(client, "few", 1, 2, sequence_end=True), 12)
         self.step(client, "few", 3, 1, sequence_start=True)
 

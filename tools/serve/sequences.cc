@@ -107,11 +107,12 @@ absl::Status Sequences::Begin(const std::string& id,
                              "' is not open: it needs sequence_start, has "
                              "ended, or was idle for too long");
   }
-  MLRT_ASSIGN_OR_RETURN(Invocation run, step->prepare(state->version));
   if (step->is_start)
     MLRT_RETURN_IF_ERROR(Count(id, step->current->config.sequences));
+  absl::StatusOr<Invocation> run = step->prepare(state->version);
+  if (!run.ok()) return Settle(id, *step, state, run.status());
   state->session.Start(
-      WithDefaults(std::move(run.inputs), state->tensors), run.options,
+      WithDefaults(std::move(run->inputs), state->tensors), run->options,
       [self = shared_from_this(), id, step,
        state](absl::StatusOr<Values> outputs) {
         const absl::Status outcome = self->Settle(id, *step, state, outputs);

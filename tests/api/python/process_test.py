@@ -24,7 +24,12 @@ def interrupt_soon():
     threading.Thread(target=wait).start()
 
 def others_work():
-    states = [open(path).read().split()[2] for path in glob.glob("/proc/self/task/*/stat")]
+    states = []
+    for path in glob.glob("/proc/self/task/*/stat"):
+        try:
+            states.append(open(path).read().split()[2])
+        except OSError:  # The thread has ended.
+            pass
     return states.count("R") > 1
 """
 

@@ -389,6 +389,15 @@ TEST(MemoryTest, RuntimesTogetherLeaveTheProcessSomeMappings) {
   EXPECT_THAT(
       RunUnder({.threads = 1}, *program, inputs),
       FailsWith(absl::StrCat("a process ", Context::MaxStacksInProcess())));
+  // A window leaves some for work that cannot go on without a fiber.
+  int most_stacks = 0;
+  on_leave = [&] {
+    most_stacks = std::max(most_stacks, Context::NumStacksInProcess());
+  };
+  EXPECT_OK(RunUnder({.seed = 1, .window = 1'000'000},
+                     *BothLoops("%x = delay %i, 1000000\n %y = leave %x")[0],
+                     {Int(12'000)}));
+  EXPECT_LE(most_stacks, Context::MaxStacksInProcess() * 7 / 8);
   signal.Cancel();
 }
 
