@@ -70,6 +70,7 @@ int Context::NumStacksInProcess() { return num_stacks; }
 Context::~Context() {
   if (stack_ == nullptr) return;
   if (tsan_fiber_ != nullptr) __tsan_destroy_fiber(tsan_fiber_);
+  if (fake_stack_ != nullptr) FreeFakeStack();
   if (HasAsan()) __asan_unpoison_memory_region(stack_, kStackBytes);
   munmap(stack_, kStackBytes);  // Boost's own record lives there too.
   --num_stacks;
@@ -94,7 +95,7 @@ bool Context::Open(void (*entry)(void*), void* argument) {
   context_ = boost::fibers::make_worker_context(boost::fibers::launch::post,
                                                 GivenStack{stack},
                                                 [this, entry, argument] {
-                                                  NoteArrival(nullptr);
+                                                  NoteArrival();
                                                   entry(argument);
                                                 })
                  .detach();
@@ -115,18 +116,28 @@ void Context::Enter() {
 }
 
 void Context::Leave() {
-  void* fake_stack = nullptr;
   if (HasAsan())
-    __sanitizer_start_switch_fiber(&fake_stack, host_stack_, host_stack_bytes_);
+    __sanitizer_start_switch_fiber(&fake_stack_, host_stack_,
+                                   host_stack_bytes_);
   if (HasTsan()) __tsan_switch_to_fiber(tsan_host_, 0);
   host_->resume();
-  NoteArrival(fake_stack);
+  NoteArrival();
 }
 
-void Context::NoteArrival(void* fake_stack) {
+void Context::NoteArrival() {
   if (HasAsan())
-    __sanitizer_finish_switch_fiber(fake_stack, &host_stack_,
+    __sanitizer_finish_switch_fiber(fake_stack_, &host_stack_,
                                     &host_stack_bytes_);
+}
+
+// The sanitizer frees it only when it hears of a last switch from the fiber, so
+// it is told of one there and back.
+void Context::FreeFakeStack() {
+  void* own_fake_stack = nullptr;
+  __sanitizer_start_switch_fiber(&own_fake_stack, stack_, kStackBytes);
+  NoteArrival();
+  __sanitizer_start_switch_fiber(nullptr, host_stack_, host_stack_bytes_);
+  __sanitizer_finish_switch_fiber(own_fake_stack, nullptr, nullptr);
 }
 
 }  // namespace mlrt::internal

@@ -34,13 +34,15 @@ class Context {
   void Leave();
 
  private:
-  void NoteArrival(void* fake_stack);
+  void NoteArrival();
+  void FreeFakeStack();
 
   void* stack_ = nullptr;
   boost::fibers::context* context_ = nullptr;
   boost::fibers::context* host_ = nullptr;  // The thread that entered it.
 
   // For the sanitizers.
+  void* fake_stack_ = nullptr;
   const void* host_stack_ = nullptr;
   size_t host_stack_bytes_ = 0;
   void* tsan_fiber_ = nullptr;
