@@ -23,8 +23,8 @@ inline namespace v1 {
 struct LoopReport {
   std::string name;
   std::string form;  // "while", "async_while" or "pmap".
-  std::string
-      window;  // "auto", "auto, at most 4" or a number; "1" for a while.
+  // "auto", "auto, at most 4" or a number; "1" for a while.
+  std::string window;
   int64_t block_size = 1;  // Source iterations to each step of the loop.
   std::vector<std::string> carried;
   std::vector<std::string> invariants;

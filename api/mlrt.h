@@ -5,7 +5,7 @@
 //   absl::StatusOr<mlrt::Values> outputs =
 //       runtime.Run(*program, {{"n", mlrt::Tensor::Scalar<int64_t>(100)}});
 //
-// To load .onnx and .mlasm files, see compiler.h.
+// To load ONNX and TensorFlow models and .mlasm files, see compiler.h.
 
 #ifndef MLRT_API_MLRT_H_
 #define MLRT_API_MLRT_H_
@@ -153,8 +153,8 @@ inline constexpr int64_t kAutoWindow = 0;
 using RunCallback = std::function<void(absl::StatusOr<Values>)>;
 
 struct RuntimeOptions {
-  // The most threads that work at once, callers included. By default, as many
-  // as the CPU affinity and the cgroup quota allow.
+  // The most threads that work at once, callers included. By default, or for 0
+  // or less, as many as the CPU affinity and the cgroup quota allow.
   std::optional<int> threads;
   // Runs a task later on another thread, in place of an arena of the runtime's
   // own. It must not block, run the task itself, or call into mlrt. tbb_arena.h
@@ -176,7 +176,8 @@ class Runtime {
   absl::StatusOr<Values> Run(const Program& program, const Values& inputs,
                              const RunOptions& options = {}) const;
   // As Run(), but returns at once. The run keeps the runtime, the program and
-  // the inputs alive, and lets go of them just before it calls `done`.
+  // the inputs alive, and lets go of them just before it calls `done`. What
+  // `options` points to must last until then.
   void Start(const Program& program, const Values& inputs,
              const RunOptions& options, RunCallback done) const;
 

@@ -19,8 +19,8 @@ inline namespace v1 {
 struct LoopProfile {
   std::string name;
   std::string form;  // "while", "async_while" or "pmap".
-  int64_t block_size =
-      1;  // The model's iterations in a trip; the last may have fewer.
+  // The model's iterations in a trip; the last may have fewer.
+  int64_t block_size = 1;
   int64_t starts = 0;  // How often the loop was entered.
   int64_t trips = 0;
   absl::Duration time;  // From each start to its end.

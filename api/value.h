@@ -101,6 +101,7 @@ class Tensor {
   alignas(uint64_t) std::byte storage_[16] = {};
 };
 
+// The elements of an output may share one buffer, which lasts while any does.
 using List = std::vector<Tensor>;
 
 // A tensor, a list, or the std::monostate of an empty optional.

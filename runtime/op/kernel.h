@@ -27,7 +27,8 @@
 
 namespace mlrt::internal {
 
-// What a kernel may ask of the run that calls it.
+// What a kernel may ask of the run that calls it. A call may return on another
+// thread, so the kernel holds no lock or thread-local across one.
 class KernelHost {
  public:
   // An error if the run no longer wants this call. The kernel returns it.

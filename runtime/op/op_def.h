@@ -97,7 +97,7 @@ struct OpDef {
   // In place of `prepare`, starts work that completes later.
   void (*start)(const std::shared_ptr<AsyncCall>&) = nullptr;
 
-  // Optional. If operand `packed_operand` is a constant, this runs once at load
+  // Optional. If operand `packed_operand` is a constant, this runs once,
   // and its result reaches `prepare`. It may read only that operand and the
   // attributes, as instructions that agree in those share the result.
   absl::StatusOr<std::shared_ptr<const PackedConstant>> (*pack)(

@@ -33,7 +33,6 @@ constexpr size_t SizeOf(DType dtype) {
                                           4, 8, 4, 8, 2, 2};
   return kSizes[static_cast<int>(dtype)];
 }
-constexpr bool IsSigned(DType t) { return t >= DType::kI8 && t <= DType::kI64; }
 constexpr bool IsInteger(DType t) {
   return t >= DType::kI8 && t <= DType::kU64;
 }

@@ -50,8 +50,8 @@ size_t BlockSize(size_t bytes);
 void* AllocateBlock(size_t bytes, MemoryBudget* budget);
 void FreeBlock(void* block, size_t bytes, MemoryBudget* budget);
 
-// The ResourceExhausted error for a refused block. Only that code stops a run
-// for its memory limit, so nothing else may use it.
+// The ResourceExhausted error for a refused block. That code stops the whole
+// run, so no op may use it for anything else.
 absl::Status OutOfMemory(size_t bytes, const MemoryBudget* budget);
 
 }  // namespace mlrt::internal

@@ -41,8 +41,9 @@ struct Tensor : HeapObject {
 // What a register holds: nothing, a tensor, a list, a future or a promise.
 //
 //   Value count = Value::Of<int64_t>(3);
-//   MLRT_ASSIGN_OR_RETURN(Value x, Value::Allocate(DType::kF32, {2, 3},
-//   budget)); x.mutable_data<float>()[0] = 1;
+//   MLRT_ASSIGN_OR_RETURN(Value x,
+//                         Value::Allocate(DType::kF32, {2, 3}, budget));
+//   x.mutable_data<float>()[0] = 1;
 //
 // A tensor of rank 0 is always stored in the Value itself, so its data moves
 // with the Value. Larger ones are shared by copies, and only a sole owner may
@@ -77,7 +78,9 @@ class Value {
     if (is_counted()) DropReference(object());
   }
   void swap(Value& other) noexcept {
-    std::swap(payload_, other.payload_);
+    const uint64_t payload = payload_;  // std::swap() would bypass the union.
+    payload_ = other.payload_;
+    other.payload_ = payload;
     std::swap(tag_, other.tag_);
   }
 
@@ -131,12 +134,12 @@ class Value {
   size_t num_bytes() const { return num_elements() * SizeOf(dtype()); }
   template <typename T = void>
   const T* data() const {
-    return static_cast<const T*>(is_counted() ? tensor()->data : &payload_);
+    return static_cast<const T*>(is_counted() ? tensor()->data : scalar_);
   }
   // Only while is_writable(), or for a tensor just allocated.
   template <typename T = void>
   T* mutable_data() {
-    return static_cast<T*>(is_counted() ? tensor()->data : &payload_);
+    return static_cast<T*>(is_counted() ? tensor()->data : scalar_);
   }
   // Element `index` of an integer or bool tensor, whatever its width.
   int64_t IntAt(int64_t index) const;
@@ -203,7 +206,12 @@ class Value {
   static Value AdoptTensor(Tensor* tensor, DType dtype, const Shape& shape);
   static void DropReference(HeapObject* object);
 
-  uint64_t payload_ = 0;
+  // A scalar is written as its own type and moved as a word. Only a union tells
+  // the compiler that those are the same bytes.
+  union {
+    uint64_t payload_ = 0;
+    std::byte scalar_[sizeof(uint64_t)];
+  };
   uint64_t tag_ = 0;
 };
 

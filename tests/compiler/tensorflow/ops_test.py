@@ -4,6 +4,7 @@ import random
 import unittest
 
 import numpy as np
+import tensorflow_pb2 as pb
 from graphs import Failed, Graph, f32, i32
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
@@ -33,6 +34,27 @@ def strided_slice(g, x, index, hide=lambda bounds: bounds):
 def windows(x, size, pads, fill=0.0):
     padded = np.pad(x, [(0, 0), *pads, (0, 0)], constant_values=fill)
     return sliding_window_view(padded, size, (1, 2))
+
+
+class ConstantsTest(unittest.TestCase):
+    def test_a_scalar_as_tensorflow_stores_it(self):
+        for dtype, field, stored, value in [
+            (1, "float_val", 2.5, 2.5),
+            (2, "double_val", 2.5, 2.5),
+            (3, "int_val", -7, -7),
+            (5, "int_val", -7, -7),
+            (6, "int_val", -7, -7),
+            (9, "int64_val", -7, -7),
+            (10, "bool_val", True, 1),
+            (19, "half_val", 0x4100, 2.5),
+            (22, "uint32_val", 7, 7),
+            (23, "uint64_val", 7, 7),
+        ]:
+            g = Graph()
+            scalar = g.Const(
+                value=pb.AttrValue(tensor={"dtype": dtype, field: [stored]})
+            )
+            self.assertEqual(g.run(scalar), value, dtype)
 
 
 class OpsTest(unittest.TestCase):
