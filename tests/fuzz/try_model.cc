@@ -25,8 +25,9 @@ std::optional<mlrt::Tensor> SmallTensor(const Port& port) {
   int64_t count = 1;
   for (int64_t& dim : shape) {
     if (dim < 0) dim = 3;
-    if (dim > kLargestInput || (count *= dim) > kLargestInput)
-      return std::nullopt;
+    if (dim > kLargestInput) return std::nullopt;
+    count *= dim;
+    if (count > kLargestInput) return std::nullopt;
   }
   const size_t size = mlrt::SizeOf(port.dtype);
   std::vector<char> bytes(count * size);
