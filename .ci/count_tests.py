@@ -31,7 +31,9 @@ def main(event_files: list[str]) -> int:
                 cases.append(False)
             outcomes += cases
         elif "targetCompleted" in event["id"]:
-            if not event.get("completed", {}).get("success"):
+            # The fuzzers are skipped in a build that has no libFuzzer.
+            skipped = event.get("aborted", {}).get("reason") == "SKIPPED"
+            if not skipped and not event.get("completed", {}).get("success"):
                 outcomes.append(False)
     print(f"{outcomes.count(True)} passed, {outcomes.count(False)} failed")
     return 0 if outcomes and all(outcomes) else 1
