@@ -17,6 +17,9 @@ constexpr size_t kLinearLimit = 512;
 constexpr size_t kLargestCached = size_t{4} << 20;
 constexpr int kNumClasses = 61;
 constexpr int kBlocksCachedPerClass = 128;
+// More than it takes to win back half of a full cache, so halving cannot feed
+// itself.
+constexpr int kMissesPerHalving = 4096;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr size_t kBytesCachedPerThread = 0;  // Reuse would hide faults.
 #else
@@ -46,6 +49,7 @@ struct BlockCache {
   Link* heads[kNumClasses];
   int counts[kNumClasses];
   size_t room;  // Bytes that may still be cached.
+  int misses;   // Visits to the heap since the last halving.
   bool started;
 };
 
@@ -61,15 +65,32 @@ struct CacheCleaner {
   }
 };
 
+void Evict(size_t size_class) {
+  BlockCache::Link* const block = cache.heads[size_class];
+  cache.heads[size_class] = block->next;
+  --cache.counts[size_class];
+  cache.room += block->size;
+  FreeToHeap(block);
+}
+
+// Blocks wander between threads, so under mixed work every cache would fill up
+// with blocks that it has no use for. A steady loop has no misses, and keeps
+// its own.
+[[gnu::noinline]] void NoteMiss() {
+  if (++cache.misses < kMissesPerHalving) return;
+  cache.misses = 0;
+  for (size_t size_class = 0; size_class < kNumClasses; ++size_class) {
+    const int kept = cache.counts[size_class] / 2;
+    while (cache.counts[size_class] > kept) Evict(size_class);
+  }
+}
+
 // Gives up larger blocks until there is room for one of `size`. Otherwise what
 // an earlier model left would keep a later one's blocks out for good.
 [[gnu::noinline]] bool MakeRoomFor(size_t size) {
   for (size_t larger = kNumClasses - 1; larger > ClassOf(size); --larger) {
-    while (BlockCache::Link* block = cache.heads[larger]) {
-      cache.heads[larger] = block->next;
-      --cache.counts[larger];
-      cache.room += block->size;
-      FreeToHeap(block);
+    while (cache.heads[larger] != nullptr) {
+      Evict(larger);
       if (size <= cache.room) return true;
     }
   }
@@ -118,6 +139,7 @@ size_t BlockSize(size_t bytes) {
       return block;
     }
   }
+  NoteMiss();
   void* block =
       ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
   if (block == nullptr && budget != nullptr)
@@ -141,6 +163,7 @@ size_t BlockSize(size_t bytes) {
       return;
     }
   }
+  NoteMiss();
   FreeToHeap(block);
 }
 

@@ -137,6 +137,25 @@ TEST(ProcessTest, LargeBlocksOfEarlierWorkMakeWayForSmallOnes) {
     EXPECT_EQ(num_allocations - before, 1);
   }).join();
 }
+
+TEST(ProcessTest, BlocksThatNoWorkReusesAreGivenBack) {
+  std::thread([] {
+    const auto allocations_for = [](int count, size_t bytes) {
+      const int64_t before = num_allocations;
+      std::array<void*, 1000> blocks = {};
+      for (int i = 0; i < count; ++i)
+        blocks[i] = internal::AllocateBlock(bytes, nullptr);
+      for (int i = 0; i < count; ++i)
+        internal::FreeBlock(blocks[i], bytes, nullptr);
+      return num_allocations - before;
+    };
+    allocations_for(8, 100'000);
+    for (int i = 0; i < 1000; ++i) allocations_for(100, 64);  // Steady work.
+    EXPECT_EQ(allocations_for(8, 100'000), 0);
+    for (int i = 0; i < 20; ++i) allocations_for(1000, 64);
+    EXPECT_EQ(allocations_for(8, 100'000), 8);
+  }).join();
+}
 #endif
 
 TEST(ProcessTest, CgroupQuotasLowerTheLimits) {

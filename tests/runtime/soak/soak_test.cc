@@ -204,7 +204,7 @@ void ExpectFlatMemory(absl::Duration duration) {
               << samples.back() << '\n'
               << std::flush;
   }
-  EXPECT_LE(medians[3], medians[1] * 11 / 10);
+  EXPECT_LE(medians[3], medians[1] * 103 / 100);
 }
 
 TEST(SoakTest, EachRunGivesItsSerialOutcomeOrItsStop) {
