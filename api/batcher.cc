@@ -2,22 +2,19 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <new>
 #include <optional>
 #include <set>
 #include <string>
 #include <thread>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
+#include "api/batch_rows.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 
@@ -69,6 +66,12 @@ struct Batch {
     for (const CallPtr& call : calls) sum += call->rows;
     return sum;
   }
+  std::vector<Values*> inputs() const {
+    std::vector<Values*> all;
+    all.reserve(calls.size());
+    for (const CallPtr& call : calls) all.push_back(&call->inputs);
+    return all;
+  }
   bool is_due(absl::Time now) const {
     return now >= due || std::ranges::any_of(calls, &Call::cancelled);
   }
@@ -77,129 +80,6 @@ using BatchPtr = std::shared_ptr<Batch>;
 
 BatchPtr Alone(const CallPtr& call, bool is_twin = false) {
   return std::make_shared<Batch>(Batch{.calls = {call}, .is_twin = is_twin});
-}
-
-bool MayHaveRows(const Port& port) {
-  return !port.shape || (!port.shape->empty() && port.shape->front() < 0);
-}
-
-bool HasRows(const Port& port, const Tensor& tensor) {
-  return MayHaveRows(port) && !tensor.shape().empty();
-}
-
-std::vector<int64_t> ShapeWithRows(const Tensor& tensor, int64_t rows) {
-  std::vector<int64_t> shape(tensor.shape().begin(), tensor.shape().end());
-  shape[0] = rows;
-  return shape;
-}
-
-// Counts the rows of `call`. Returns what the calls of its batch have in
-// common.
-absl::StatusOr<std::string> Classify(const Program& program, Call& call) {
-  MLRT_RETURN_IF_ERROR(program.CheckInputs(call.inputs));
-  std::string key;
-  const Port* counted = nullptr;
-  for (const Port& port : program.inputs()) {
-    const Tensor* tensor = FindTensor(call.inputs, port.name);
-    if (tensor == nullptr) {
-      key += "none;";
-    } else if (!HasRows(port, *tensor)) {
-      absl::StrAppend(&key, "equal ", absl::StrJoin(tensor->shape(), ","), ";");
-      key.append(static_cast<const char*>(tensor->data()), tensor->num_bytes());
-    } else if (counted != nullptr && tensor->shape()[0] != call.rows) {
-      return Invalid("input '", port.name, "' has ", tensor->shape()[0],
-                     " row(s), but '", counted->name, "' has ", call.rows,
-                     ": batched inputs need as many each");
-    } else {
-      counted = &port;
-      call.rows = tensor->shape()[0];
-      absl::StrAppend(&key, "rows ",
-                      absl::StrJoin(tensor->shape().subspan(1), ","), ";");
-    }
-  }
-  if (counted == nullptr) return Invalid("no input has rows to batch");
-  return key;
-}
-
-// Input `name` of all the calls, padded to `rows`.
-absl::StatusOr<Tensor> Join(const Batch& batch, const std::string& name,
-                            int64_t rows) {
-  const Tensor& first = *FindTensor(batch.calls[0]->inputs, name);
-  if (first.shape()[0] == rows) return first;
-  const size_t row_bytes = first.num_bytes() / first.shape()[0];
-  const std::shared_ptr<char[]> bytes(
-      new (std::nothrow) char[rows * row_bytes]);
-  if (bytes == nullptr)
-    return absl::ResourceExhaustedError("out of memory for a batch");
-  char* end = bytes.get();
-  for (const CallPtr& call : batch.calls) {
-    const Tensor& part = *FindTensor(call->inputs, name);
-    end = std::copy_n(static_cast<const char*>(part.data()), part.num_bytes(),
-                      end);
-  }
-  for (int64_t row = batch.rows(); row < rows; ++row)
-    end = std::copy_n(bytes.get(), row_bytes, end);
-  return Tensor::Borrow(first.dtype(), ShapeWithRows(first, rows), bytes.get(),
-                        bytes);
-}
-
-// The run that loses a race outlasts the answer, and so what the caller lent.
-// So calls that share a batch swap their input `name` for a part of `joined`.
-absl::Status ShareOut(const Tensor& joined, bool has_rows,
-                      const std::string& name, const Batch& batch) {
-  const auto owner = std::make_shared<const Tensor>(joined);
-  const char* data = static_cast<const char*>(owner->data());
-  for (const CallPtr& call : batch.calls) {
-    Tensor& own = std::get<Tensor>(
-        std::ranges::find(call->inputs, name, &NamedValue::name)->value);
-    MLRT_ASSIGN_OR_RETURN(
-        own, Tensor::Borrow(own.dtype(), own.shape(), data, owner));
-    if (has_rows) data += own.num_bytes();
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Values> JoinInputs(const Program& program, const Batch& batch,
-                                  int64_t rows) {
-  const bool is_shared = batch.calls.size() > 1;
-  Values inputs;
-  for (const Port& port : program.inputs()) {
-    const Tensor* first = FindTensor(batch.calls[0]->inputs, port.name);
-    if (first == nullptr) continue;
-    const bool has_rows = HasRows(port, *first);
-    MLRT_ASSIGN_OR_RETURN(
-        const Tensor joined,
-        has_rows ? Join(batch, port.name, rows)
-        : is_shared
-            ? Tensor::Copy(first->dtype(), first->shape(), first->data())
-            : *first);
-    if (is_shared)
-      MLRT_RETURN_IF_ERROR(ShareOut(joined, has_rows, port.name, batch));
-    inputs.push_back({port.name, joined});
-  }
-  return inputs;
-}
-
-// `count` rows from `start`, of outputs that should have `rows`.
-absl::StatusOr<Values> TakeRows(const Values& outputs, int64_t rows,
-                                int64_t start, int64_t count) {
-  Values taken = outputs;
-  for (auto& [name, value] : taken) {
-    const Tensor* whole = std::get_if<Tensor>(&value);
-    if (whole == nullptr) continue;
-    if (whole->shape().empty() || whole->shape()[0] != rows) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "the program cannot be batched: for ", rows, " row(s), output '",
-          name, "' has shape [", absl::StrJoin(whole->shape(), ","), "]"));
-    }
-    if (count == rows) continue;
-    // A copy, so that one caller does not keep the whole batch in memory.
-    MLRT_ASSIGN_OR_RETURN(
-        value, Tensor::Copy(whole->dtype(), ShapeWithRows(*whole, count),
-                            static_cast<const char*>(whole->data()) +
-                                start * (whole->num_bytes() / rows)));
-  }
-  return taken;
 }
 
 RunOptions OptionsFor(Batch& batch, absl::Time now) {
@@ -220,8 +100,7 @@ RunOptions OptionsFor(Batch& batch, absl::Time now) {
   return options;
 }
 
-absl::Status CheckBatchable(const Program& program,
-                            const BatchOptions& options) {
+absl::Status CheckOptions(const BatchOptions& options) {
   if (options.max_batch_size < 1 || options.max_batch_size > kLargestBatch)
     return Invalid("max_batch_size must be from 1 to ", kLargestBatch);
   if (options.timeout < absl::ZeroDuration())
@@ -234,19 +113,6 @@ absl::Status CheckBatchable(const Program& program,
     return Invalid(
         "allowed_batch_sizes must be positive, increase, and end at "
         "max_batch_size");
-  }
-  for (const Port& port : program.inputs()) {
-    if (port.is_list)
-      return Invalid("cannot batch input '", port.name, "', which is ",
-                     port.type);
-  }
-  if (std::ranges::none_of(program.inputs(), MayHaveRows))
-    return Invalid(
-        "cannot batch: no input has a first dimension that may vary");
-  for (const Port& port : program.outputs()) {
-    if (port.is_list || !MayHaveRows(port))
-      return Invalid("cannot batch: output '", port.name, "' is ", port.type,
-                     ", which has no row for each row of the inputs");
   }
   return absl::OkStatus();
 }
@@ -274,10 +140,11 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   void Add(const CallPtr& call) {
-    if (call->options.subscription)
-      return runtime_.Start(program_, call->inputs, call->options,
-                            std::move(call->done));
-    absl::StatusOr<std::string> key = Classify(program_, *call);
+    const RunOptions& own = call->options;
+    if (own.subscription || own.profile != nullptr || own.trace != nullptr)
+      return runtime_.Start(program_, call->inputs, own, std::move(call->done));
+    absl::StatusOr<std::string> key =
+        internal::Classify(program_, call->inputs, call->rows);
     if (key.ok() && call->rows > options_.max_batch_size)
       key = Invalid("the inputs have ", call->rows,
                     " rows, but max_batch_size is ", options_.max_batch_size);
@@ -323,7 +190,8 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
         rows > 0 && !sizes.empty())
       rows = *std::ranges::lower_bound(sizes, rows);
     // First, since this changes the inputs that twins will read.
-    const absl::StatusOr<Values> inputs = JoinInputs(program_, *batch, rows);
+    const absl::StatusOr<Values> inputs =
+        internal::JoinInputs(program_, batch->inputs(), rows);
     if (batch->is_watched()) {
       batch->due = absl::InfiniteFuture();
       for (const CallPtr& call : batch->calls)
@@ -364,9 +232,9 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
           stats->queue_time += launched - call->arrival;
         }
         std::exchange(call->done, nullptr)(
-            outputs.ok()
-                ? TakeRows(*outputs, rows, end - call->rows, call->rows)
-                : outputs.status());
+            outputs.ok() ? internal::TakeRows(*outputs, rows, end - call->rows,
+                                              call->rows)
+                         : outputs.status());
       }
     }
   }
@@ -431,7 +299,8 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
 
 absl::StatusOr<Batcher> Batcher::Create(Runtime runtime, Program program,
                                         BatchOptions options) {
-  MLRT_RETURN_IF_ERROR(CheckBatchable(program, options));
+  MLRT_RETURN_IF_ERROR(CheckOptions(options));
+  MLRT_RETURN_IF_ERROR(internal::CheckBatchable(program));
   const auto impl = std::make_shared<Impl>(
       std::move(runtime), std::move(program), std::move(options));
   impl->Open();
@@ -447,6 +316,7 @@ Batcher::~Batcher() = default;
 
 void Batcher::Start(const Values& inputs, const RunOptions& options,
                     RunCallback done) const {
+  if (!done) done = [](const absl::StatusOr<Values>&) {};
   // The copy lets `done` destroy the batcher before this returns.
   impl_->shared_from_this()->Add(
       std::make_shared<Call>(inputs, options, std::move(done), Now()));

@@ -36,6 +36,9 @@ struct BatchOptions {
 //
 // No call fails for another's sake. If a batch fails, if one of its calls is
 // cancelled, or if one has used half of its time, each call runs again alone.
+// So a program whose host ops have effects is refused. A run that loses the
+// race to answer is stopped, but may outlast the callback and the batcher, so a
+// host op must keep alive what it uses.
 //
 // Thread-safe. It has one thread, which keeps time.
 class Batcher {
@@ -48,7 +51,7 @@ class Batcher {
   ~Batcher();
 
   // As Runtime::Start(). The stats are those of the run that answered. A call
-  // with a subscription is never batched.
+  // with a subscription, a profile or a trace is never batched.
   void Start(const Values& inputs, const RunOptions& options,
              RunCallback done) const;
 

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <new>
+#include <set>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -19,6 +23,7 @@
 #include "compiler/text/printer.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
+#include "runtime/bytecode/file_header.h"
 #include "runtime/bytecode/reader.h"
 #include "runtime/bytecode/verifier.h"
 
@@ -124,8 +129,12 @@ absl::Status RunPasses(internal::PassContext& context,
   };
   internal::MarkPureHostCalls(context.module);
   internal::NameLoops(context.module);
-  return internal::Optimize(
-      context, {.disabled = options.disabled_passes, .after_pass = print});
+  const std::set<std::string> loops = internal::LoopNames(context.module);
+  MLRT_RETURN_IF_ERROR(internal::Optimize(
+      context, {.disabled = options.disabled_passes, .after_pass = print}));
+  std::ranges::set_difference(loops, internal::LoopNames(context.module),
+                              std::back_inserter(context.module.removed_loops));
+  return absl::OkStatus();
 }
 
 absl::Status Compile(Module& module, const OpRegistry& ops,
@@ -173,33 +182,61 @@ absl::StatusOr<Module> ImportAndCompile(const std::string& path,
   return module;
 }
 
+absl::Status NoMemoryToCompile() {
+  return absl::ResourceExhaustedError("out of memory while loading the model");
+}
+
+// A model may be many files, under any names. Only a compiled program can be
+// made again, so nothing else is replaced.
+absl::Status CheckReplaceable(const std::string& path) {
+  std::error_code error;
+  if (internal::KindByName(path) == FileKind::kCompiled ||
+      !std::filesystem::is_regular_file(path, error))
+    return absl::OkStatus();
+  MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
+                        internal::MapFile(path));
+  if (file.bytes.empty() ||
+      file.bytes.starts_with(
+          {internal::kFileMagic.data(), internal::kFileMagic.size()}))
+    return absl::OkStatus();
+  return Invalid("cannot write ", path,
+                 ": it exists, and is not a compiled program");
+}
+
 }  // namespace
 
 absl::StatusOr<Program> LoadModel(const std::string& path,
-                                  const CompileOptions& options) {
+                                  const CompileOptions& options) try {
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
   MLRT_ASSIGN_OR_RETURN(Module module, ImportAndCompile(path, *ops, options));
   return Access::MakeProgram(std::move(module), ops);
+} catch (const std::bad_alloc&) {
+  return NoMemoryToCompile();
 }
 
 absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
-                                 const CompileOptions& options) {
+                                 const CompileOptions& options) try {
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
   MLRT_ASSIGN_OR_RETURN(Module module, internal::ParseSource(text, name, *ops));
   MLRT_RETURN_IF_ERROR(Compile(module, *ops, options, options.optimize));
   return Access::MakeProgram(std::move(module), ops);
+} catch (const std::bad_alloc&) {
+  return NoMemoryToCompile();
 }
 
 absl::Status CompileToFile(const std::string& model_path,
                            const std::string& output_path,
-                           const CompileOptions& options) {
+                           const CompileOptions& options) try {
+  MLRT_RETURN_IF_ERROR(CheckReplaceable(output_path));
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
   MLRT_ASSIGN_OR_RETURN(const Module module,
                         ImportAndCompile(model_path, *ops, options));
   return internal::WriteModuleFile(module, output_path);
+} catch (const std::bad_alloc&) {
+  return NoMemoryToCompile();
 }
 
 absl::StatusOr<std::string> ToBytes(const Program& program) {

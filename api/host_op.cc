@@ -134,8 +134,7 @@ absl::StatusOr<std::vector<Type>> ToTypes(
       if (dim < kUnknownDim) return Invalid("a dimension is ", dim);
       type.shape.push_back(dim);
     }
-    if (!type.shape.is_within_limit())
-      return Invalid("shape ", type.shape, " has more than 2^48 elements");
+    if (!type.shape.is_within_limit()) return TooManyElements(type.shape);
   }
   return types;
 }

@@ -50,11 +50,8 @@ void NameLoopsByLine(Module& module, std::string_view file_name) {
   const std::string prefix = absl::StrCat(file_name, ":");
   for (Function& function : module.functions) {
     WalkMutable(function.body, [&](Instruction& loop) {
-      const bool is_loop = loop.opcode == Opcode::kWhile ||
-                           loop.opcode == Opcode::kAsyncWhile ||
-                           loop.opcode == Opcode::kPmap;
       std::string_view line = loop.location;
-      if (is_loop && loop.attributes.Find(kLoopName) == nullptr &&
+      if (IsLoop(loop.opcode) && loop.attributes.Find(kLoopName) == nullptr &&
           absl::ConsumePrefix(&line, prefix)) {
         loop.attributes.Set(kLoopName, absl::StrCat("line ", line));
       }

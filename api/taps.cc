@@ -17,11 +17,6 @@ constexpr std::array<std::string_view, 6> kArrangingOps = {
     "ensure_shape", "list_concat", "list_stack",
     "move_axis",    "reverse",     "transpose"};
 
-bool IsParallelLoop(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kPmap ||
-         instruction.opcode == Opcode::kAsyncWhile;
-}
-
 // Where a parallel loop's body gets the future of carried value `index`. Its
 // promise follows.
 int FutureParameter(const Instruction& loop, int index) {
@@ -38,7 +33,7 @@ struct Nest {
     if (instruction.attributes.Find(kLoopWithinStep) != nullptr) {
       inner.is_within_step = true;
     } else if (instruction.opcode == Opcode::kWhile ||
-               IsParallelLoop(instruction)) {
+               IsParallelLoop(instruction.opcode)) {
       inner.is_in_step_with_loop = loop == nullptr;
       inner.loop = &instruction;
       inner.loop_body = &body;
@@ -240,7 +235,8 @@ class TapFinder {
     const int caller = facts_[function].caller;
     const Instruction* call = facts_[function].call;
     if (call == nullptr) return false;
-    if (!IsParallelLoop(*call)) return Reach(caller, call->operands[position]);
+    if (!IsParallelLoop(call->opcode))
+      return Reach(caller, call->operands[position]);
     const int carried = (position - FutureParameter(*call, 0)) / 2;
     return carried < std::ssize(call->results) &&
            FutureParameter(*call, carried) == position &&

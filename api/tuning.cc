@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
@@ -44,12 +45,20 @@ void ForEachLoop(
         visit) {
   for (const internal::Function& function : ModuleOf(program).functions) {
     Walk(function.body, [&](const Instruction& loop) {
-      if (loop.opcode == Opcode::kWhile || loop.opcode == Opcode::kAsyncWhile ||
-          loop.opcode == Opcode::kPmap) {
+      if (IsLoop(loop.opcode))
         visit(std::string(internal::LoopNameOf(loop)), loop);
-      }
     });
   }
+}
+
+// The names that may be given a window.
+std::set<std::string> LoopNames(const Program& program) {
+  const std::vector<std::string>& removed = ModuleOf(program).removed_loops;
+  std::set<std::string> names(removed.begin(), removed.end());
+  ForEachLoop(program, [&](const std::string& name, const Instruction&) {
+    names.insert(name);
+  });
+  return names;
 }
 
 absl::Status CheckHeader(const Json& file, const std::string& source_id) {
@@ -96,9 +105,8 @@ absl::StatusOr<Program> ApplyTuningFile(const Program& program,
   MLRT_RETURN_IF_ERROR(CheckHeader(file, ModuleOf(program).source_id));
   // A name that is not UTF-8 is not quite itself in the file.
   std::map<std::string, std::string> name_spelled;
-  ForEachLoop(program, [&](const std::string& name, const Instruction&) {
+  for (const std::string& name : LoopNames(program))
     name_spelled.emplace(JsonString(name), name);
-  });
   Windows windows;
   for (const auto& member : file["parallel_iterations"].items()) {
     const std::string spelled = JsonString(member.key());
@@ -137,10 +145,7 @@ Windows WindowsOf(const Program& program) {
 
 absl::StatusOr<Program> WithWindows(const Program& program,
                                     const Windows& windows) {
-  std::set<std::string> names;
-  ForEachLoop(program, [&](const std::string& name, const Instruction&) {
-    names.insert(name);
-  });
+  const std::set<std::string> names = LoopNames(program);
   internal::LoopWindows merged;
   if (const internal::LoopWindows* earlier = Access::WindowsOf(program))
     merged = *earlier;

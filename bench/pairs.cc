@@ -27,16 +27,13 @@ Comparison Compare(const std::function<void()>& first,
                    const std::function<void()>& second, int pairs,
                    double seconds_each) {
   std::vector<double> firsts;
-  std::vector<double> seconds;
   std::vector<double> ratios;
   for (int pair = 0; pair < pairs; ++pair) {
     firsts.push_back(MedianSeconds(first, seconds_each));
-    seconds.push_back(MedianSeconds(second, seconds_each));
-    ratios.push_back(firsts.back() / seconds.back());
+    ratios.push_back(firsts.back() / MedianSeconds(second, seconds_each));
   }
   return {Estimate::Of(std::move(ratios)),
-          Estimate::Of(std::move(firsts)).median,
-          Estimate::Of(std::move(seconds)).median};
+          Estimate::Of(std::move(firsts)).median};
 }
 
 }  // namespace mlrt

@@ -12,7 +12,6 @@ namespace mlrt {
 struct Comparison {
   Estimate ratio;  // The first's time over the second's.
   double first_seconds = 0;
-  double second_seconds = 0;
 };
 
 // The median of as many calls as fit in `seconds`, and at least one, after one

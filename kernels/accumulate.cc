@@ -100,7 +100,7 @@ template <simd::LineOp kOp>
 absl::Status PrepareSoftmax(PrepareContext& context) {
   const Shape& x = context.shape(0);
   MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, x.rank()));
-  if (x.num_elements() == 0) return BindNothing(context);
+  if (x.num_elements() == 0) return context.BindNothing();
   const simd::Lines lines = LinesAlong(x, axis);
   const DType dtype = context.dtype(0);
   const LinePass pass = PassAlong(
@@ -201,7 +201,7 @@ absl::Status PrepareCumSum(PrepareContext& context) {
   const Shape& x = context.shape(0);
   MLRT_ASSIGN_OR_RETURN(const int axis,
                         NormalizeAxis(IndexAt(*context.value(1)), x.rank()));
-  if (x.num_elements() == 0) return BindNothing(context);
+  if (x.num_elements() == 0) return context.BindNothing();
   const DType dtype = context.dtype(0);
   const bool exclusive = context.Int("exclusive") != 0;
   const bool reverse = context.Int("reverse") != 0;

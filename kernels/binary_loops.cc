@@ -26,7 +26,7 @@ template <typename FindLoop, typename Check>
 absl::Status BindLoop(PrepareContext& context, double nanos_per_element,
                       FindLoop find_loop, Check check) {
   const Shape& shape = context.result().shape;
-  if (shape.num_elements() == 0) return BindNothing(context);
+  if (shape.num_elements() == 0) return context.BindNothing();
   const BroadcastPlan plan(context, shape, nanos_per_element);
   const simd::Grid grid = plan.GridOf(plan.FirstPatch());
   const simd::BinaryLoop loop = find_loop(grid, plan.is_one_patch());

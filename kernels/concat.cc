@@ -6,6 +6,7 @@
 #include "kernels/copy.h"
 #include "kernels/move_rules.h"
 #include "kernels/pieces.h"
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -101,7 +102,7 @@ absl::Status SplitShapes(RuleContext& context) {
       context.result(i).shape[axis] = sizes[i] == -1 ? rest : sizes[i];
     }
   } else if (context.num_operands() == 1 && length != kUnknownDim) {
-    const int64_t size = (length + count - 1) / count;
+    const int64_t size = CeilDiv(length, count);
     const int64_t last = length - size * (count - 1);
     if (last < 0) {
       return Invalid("cannot split length ", length, " into ", count, " parts");

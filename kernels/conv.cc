@@ -232,7 +232,7 @@ absl::StatusOr<std::shared_ptr<const PackedConstant>> PackConv(
 
 absl::Status PrepareConv(PrepareContext& context) {
   if (context.result().shape.num_elements() == 0) {
-    return context.Bind([](KernelCall&) {});
+    return context.BindNothing();
   }
   MLRT_ASSIGN_OR_RETURN(
       const Window window,

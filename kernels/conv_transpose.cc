@@ -8,6 +8,7 @@
 #include "kernels/conv_operands.h"
 #include "kernels/gemm.h"
 #include "kernels/window.h"
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 #include "runtime/op/op_registry.h"
 
@@ -135,7 +136,7 @@ absl::Status ConvTransposeShapes(RuleContext& context) {
 
 absl::Status PrepareConvTranspose(PrepareContext& context) {
   if (context.result().shape.num_elements() == 0) {
-    return context.Bind([](KernelCall&) {});
+    return context.BindNothing();
   }
   MLRT_ASSIGN_OR_RETURN(
       const Window window,

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "kernels/work_ranges.h"
+
 namespace mlrt::internal {
 namespace {
 
@@ -108,7 +110,7 @@ absl::Status StridedCopy::RunInTiles(KernelHost& host, std::byte* to,
                                      const std::byte* from) const {
   // A tile is a box, which takes as much of each axis as it has room for.
   const int64_t run_step = std::min(run_bytes_, kCopyTileBytes);
-  const int64_t run_tiles = (run_bytes_ + run_step - 1) / run_step;
+  const int64_t run_tiles = CeilDiv(run_bytes_, run_step);
   int64_t steps[kMaxAxes];
   int64_t tiles[kMaxAxes];
   int64_t num_tiles = run_tiles;
@@ -146,7 +148,7 @@ absl::Status StridedCopy::Run(KernelHost& host, std::byte* to,
 
 absl::Status StridedCopy::Bind(PrepareContext& context,
                                int64_t byte_offset) const {
-  if (total_bytes_ == 0) return context.Bind([](KernelCall&) {});
+  if (total_bytes_ == 0) return context.BindNothing();
   if (rank_ == 0) return context.BindBytesOfOperand(byte_offset);
   return context.Bind([copy = *this, byte_offset](KernelCall& call) {
     return copy.Run(call.host(), call.out<std::byte>(),

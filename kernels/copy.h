@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "absl/status/status.h"
+#include "kernels/work_ranges.h"
 #include "runtime/op/kernel.h"
 #include "runtime/value/shape.h"
 
@@ -68,7 +69,7 @@ absl::Status ForEachRange(KernelHost& host, int64_t count, int64_t item_bytes,
     return absl::OkStatus();
   }
   const int64_t step = std::max<int64_t>(kCopyTileBytes / item_bytes, 1);
-  return host.ParallelFor((count + step - 1) / step, [&](int64_t tile) {
+  return host.ParallelFor(CeilDiv(count, step), [&](int64_t tile) {
     range(tile * step, std::min(count, (tile + 1) * step));
   });
 }

@@ -49,10 +49,6 @@ absl::Status BroadcastShapes(RuleContext& context) {
   return absl::OkStatus();
 }
 
-absl::Status BindNothing(PrepareContext& context) {
-  return context.Bind([](KernelCall&) {});
-}
-
 absl::Status BindUnaryLoop(PrepareContext& context, simd::UnaryLoop loop,
                            double nanos_per_element) {
   const int64_t count = context.shape(0).num_elements();

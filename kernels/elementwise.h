@@ -37,9 +37,6 @@ absl::Status ElementwiseTypes(RuleContext& context, Domain domain,
 // For `shapes`: the result is the broadcast of all operands.
 absl::Status BroadcastShapes(RuleContext& context);
 
-// For `prepare`, when the results have no elements.
-absl::Status BindNothing(PrepareContext& context);
-
 absl::Status BindUnaryLoop(PrepareContext& context, simd::UnaryLoop loop,
                            double nanos_per_element);
 

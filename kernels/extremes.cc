@@ -86,7 +86,7 @@ absl::Status ArgExtremeShapes(RuleContext& context) {
 template <bool kGreatest>
 absl::Status PrepareArgExtreme(PrepareContext& context) {
   const Shape& x = context.shape(0);
-  if (x.num_elements() == 0) return BindNothing(context);
+  if (x.num_elements() == 0) return context.BindNothing();
   MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, x.rank()));
   const DType dtype =
       context.dtype(0) == DType::kBool ? DType::kU8 : context.dtype(0);
@@ -229,7 +229,7 @@ absl::Status TopKShapes(RuleContext& context) {
 
 absl::Status PrepareTopK(PrepareContext& context) {
   const Shape& result = context.result().shape;
-  if (result.num_elements() == 0) return BindNothing(context);
+  if (result.num_elements() == 0) return context.BindNothing();
   MLRT_ASSIGN_OR_RETURN(const int axis, AxisAttribute(context, result.rank()));
   return context.Bind(
       [lines = LinesAlong(context.shape(0), axis), k = result[axis],

@@ -37,8 +37,7 @@ class Strips {
         num_results_(formula.num_results),
         strip_rows_(std::min(rows, FlatPlan::MostRows(formula))),
         num_whole_(rows / strip_rows_),
-        ranges_((rows + strip_rows_ - 1) / strip_rows_,
-                strip_rows_ * formula.row_nanos),
+        ranges_(CeilDiv(rows, strip_rows_), strip_rows_ * formula.row_nanos),
         whole_(formula, results, strip_rows_),
         strip_bytes_(num_operands_ + num_results_) {
     if (rows % strip_rows_ != 0) {

@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {

@@ -15,10 +15,6 @@
 
 namespace mlrt::internal {
 
-constexpr int64_t CeilDiv(int64_t count, int64_t size) {
-  return (count + size - 1) / size;
-}
-
 // Calls `visit(T{})` with the type that products of `dtype` are computed in:
 // float, double, or the unsigned integer of 32 or 64 bits, which wraps around.
 template <typename Visitor>

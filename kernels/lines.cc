@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kBundleWidth = 64;
 
 int64_t BundlesAcross(const simd::Lines& lines) {
-  return (lines.inner + kBundleWidth - 1) / kBundleWidth;
+  return CeilDiv(lines.inner, kBundleWidth);
 }
 
 // A bundle this long takes well under a millisecond.

@@ -115,7 +115,7 @@ void Select(const uint8_t* condition, const T* a, const T* b, T* out,
 
 absl::Status PrepareWhere(PrepareContext& context) {
   const Shape& shape = context.result().shape;
-  if (shape.num_elements() == 0) return BindNothing(context);
+  if (shape.num_elements() == 0) return context.BindNothing();
   const BroadcastPlan plan(context, shape, kPlainLoopNanos);
   return VisitBySize(context.dtype(1), [&]<typename T>(T) {
     if (plan.is_one_patch()) {

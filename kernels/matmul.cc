@@ -243,7 +243,7 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
 
 absl::Status PrepareMatmul(PrepareContext& context) {
   if (context.result().shape.num_elements() == 0) {
-    return context.Bind([](KernelCall&) {});
+    return context.BindNothing();
   }
   return VisitProductType(context.dtype(0), [&]<typename T>(T) {
     return PrepareMatmulOf<T>(context);

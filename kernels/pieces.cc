@@ -28,7 +28,7 @@ absl::Status AppendShape(Shape& joined, const Shape& piece, int axis) {
   }
   joined[axis] += piece[axis];
   if (joined[axis] <= kMaxElements) return absl::OkStatus();
-  return Invalid("shape ", joined, " has more than 2^48 elements");
+  return TooManyElements(joined);
 }
 
 absl::StatusOr<int64_t> CheckPieceSizes(const IntList& sizes, int64_t length) {

@@ -9,6 +9,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/window.h"
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -162,7 +163,7 @@ double PoolCost(const RuleContext& context) {
 absl::Status BindPool(PrepareContext& context, PoolFunctions functions,
                       bool count_padding) {
   if (context.result().shape.num_elements() == 0) {
-    return context.Bind([](KernelCall&) {});
+    return context.BindNothing();
   }
   MLRT_ASSIGN_OR_RETURN(const Window window, PoolWindow(context));
   const Pool pool = {window, count_padding};
@@ -170,7 +171,7 @@ absl::Status BindPool(PrepareContext& context, PoolFunctions functions,
   const size_t element_size = SizeOf(context.dtype(0));
   // A unit of work is one window in kPlanesAtOnce planes.
   const int64_t windows = window.windows();
-  const int64_t units = (planes + kPlanesAtOnce - 1) / kPlanesAtOnce * windows;
+  const int64_t units = CeilDiv(planes, kPlanesAtOnce) * windows;
   const int64_t unit_bytes =
       kPlanesAtOnce * ElementsPerWindow(window) * element_size;
   const bool is_long = ElementsPerWindow(window) > kLongestStretch;

@@ -63,7 +63,7 @@ absl::Status QuantizeTypes(RuleContext& context) {
 
 absl::Status PrepareQuantize(PrepareContext& context) {
   const Shape& shape = context.result().shape;
-  if (shape.num_elements() == 0) return BindNothing(context);
+  if (shape.num_elements() == 0) return context.BindNothing();
   const auto quantize = VisitInteger(
       context.dtype(2), []<typename T>(T) { return &QuantizePatch<T>; });
   const BroadcastPlan plan(context, shape, kNanosPerElement);

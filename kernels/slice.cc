@@ -6,6 +6,7 @@
 
 #include "kernels/copy.h"
 #include "kernels/move_rules.h"
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -44,7 +45,7 @@ int64_t ClampRange(int64_t length, int64_t end, Walk& walk) {
   if (walk.step > 0) {
     walk.start = std::clamp<int64_t>(walk.start, 0, length);
     const int64_t span = std::clamp(end, walk.start, length) - walk.start;
-    return walk.step == 1 ? span : (span + walk.step - 1) / walk.step;
+    return walk.step == 1 ? span : CeilDiv(span, walk.step);
   }
   walk.start = std::clamp<int64_t>(walk.start, 0, length - 1);
   const int64_t span = walk.start - std::clamp<int64_t>(end, -1, walk.start);

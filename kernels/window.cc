@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/work_ranges.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -155,7 +156,7 @@ absl::StatusOr<Window> SlidingWindow(const RuleContext& context,
   for (WindowAxis& axis : window.axes) {
     if (axis.elements == kUnknownDim) continue;
     if (padding != Padding::kExplicit) {
-      axis.windows = (axis.elements + axis.stride - 1) / axis.stride;
+      axis.windows = CeilDiv(axis.elements, axis.stride);
       if (axis.size != kUnknownDim) PadToFit(axis, padding);
     } else if (axis.size != kUnknownDim) {
       MLRT_RETURN_IF_ERROR(CountWindows(axis, ceil_mode));

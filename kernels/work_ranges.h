@@ -12,6 +12,10 @@
 
 namespace mlrt::internal {
 
+constexpr int64_t CeilDiv(int64_t count, int64_t size) {
+  return (count + size - 1) / size;
+}
+
 // `count` items of work that each take about `nanos_per_item`.
 class WorkRanges {
  public:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <random>
@@ -11,15 +10,16 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using internal::SteadyNow;
 
-double MillisecondsBetween(Clock::time_point start, Clock::time_point end) {
-  return std::chrono::duration<double, std::milli>(end - start).count();
+double MillisecondsBetween(int64_t start, int64_t end) {
+  return static_cast<double>(end - start) / 1e6;
 }
 
 // One caller's runs. Its memory is bounded, however long the benchmark.
@@ -65,13 +65,13 @@ absl::StatusOr<Timing> TimeRuns(absl::FunctionRef<absl::Status()> run,
   std::vector<Client> all(clients);
   std::atomic<bool> has_failed = false;
   const double limit = absl::ToDoubleMilliseconds(duration);
-  const Clock::time_point start = Clock::now();
+  const int64_t start = SteadyNow();
   const auto call_repeatedly = [&](Client& client) {
-    Clock::time_point after;
+    int64_t after = 0;
     do {
-      const Clock::time_point before = Clock::now();
+      const int64_t before = SteadyNow();
       client.status = run();
-      after = Clock::now();
+      after = SteadyNow();
       client.Record(MillisecondsBetween(before, after));
       if (!client.status.ok()) has_failed = true;
     } while (!has_failed && MillisecondsBetween(start, after) < limit);
@@ -82,7 +82,7 @@ absl::StatusOr<Timing> TimeRuns(absl::FunctionRef<absl::Status()> run,
       others.emplace_back([&, i] { call_repeatedly(all[i]); });
     call_repeatedly(all[0]);
   }
-  const double seconds = MillisecondsBetween(start, Clock::now()) / 1000;
+  const double seconds = MillisecondsBetween(start, SteadyNow()) / 1000;
   int64_t runs = 0;
   std::vector<double> samples;
   for (const Client& client : all) {

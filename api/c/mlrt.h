@@ -48,7 +48,8 @@ const char* mlrt_version(void);
 // ---- Errors ----
 
 // The numbers are those of absl::StatusCode and gRPC. A host's op may fail with
-// any other of those, up to 16.
+// any other of those, up to 16. MLRT_RESOURCE_EXHAUSTED means a run's own
+// memory limit, so from an op it becomes MLRT_UNAVAILABLE.
 typedef int32_t mlrt_code;
 enum {
   MLRT_OK = 0,
@@ -60,7 +61,8 @@ enum {
   MLRT_RESOURCE_EXHAUSTED = 8,
   MLRT_FAILED_PRECONDITION = 9,
   MLRT_UNIMPLEMENTED = 12,
-  MLRT_INTERNAL = 13
+  MLRT_INTERNAL = 13,
+  MLRT_UNAVAILABLE = 14
 };
 
 mlrt_code mlrt_error_code(const mlrt_error* error);       // MLRT_OK for NULL.

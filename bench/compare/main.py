@@ -7,6 +7,7 @@ is paired with mlrt's in the same round. Run it on an idle machine.
 
 import argparse
 import random
+import statistics
 import sys
 import tempfile
 import time
@@ -95,8 +96,11 @@ def race(
     def fastest(contender: Contender, settings: list[str]) -> str:
         if len(settings) == 1:
             return settings[0]
-        # Twice each, so that one disturbed turn does not decide it.
-        return min(settings * 2, key=lambda s: contender.seconds(folder, s, burst / 2))
+        # By the median, so that neither a disturbed turn nor a lucky one decides.
+        turns: dict[str, list[float]] = {setting: [] for setting in settings}
+        for setting in settings * 3:
+            turns[setting].append(contender.seconds(folder, setting, burst / 2))
+        return min(settings, key=lambda setting: statistics.median(turns[setting]))
 
     best = {c.name: fastest(c, settings) for c, settings in choices.items()}
     seconds: dict[str, list[float]] = {name: [] for name in best}

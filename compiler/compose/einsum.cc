@@ -191,9 +191,7 @@ Expr Einsum(std::string_view equation, const Exprs& inputs) {
                StrContains(sides[0], label);
       });
   if (!is_valid) {
-    Builder& builder = inputs[0].builder();
-    builder.Fail(Invalid(builder.location(), ": equation '", equation,
-                         "' is not valid"));
+    inputs[0].builder().Fail(Invalid("equation '", equation, "' is not valid"));
     return inputs[0];
   }
 

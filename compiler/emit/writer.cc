@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_join.h"
-#include "compiler/text/naming.h"
+#include "compiler/ir/naming.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/file_header.h"
@@ -90,9 +90,14 @@ class Encoder {
     const auto tensor_list = Vector(tensors_);
     const auto variable_list = Vector(variables);
     const auto function_list = Vector(functions);
+    std::vector<Offset<flatbuffers::String>> removed_loops;
+    removed_loops.reserve(module_.removed_loops.size());
+    for (const std::string& name : module_.removed_loops)
+      removed_loops.push_back(builder_.CreateString(name));
+    const auto removed_list = Vector(removed_loops);
     builder_.Finish(format::CreateModule(
         builder_, operation_list, type_list, tensor_list, variable_list,
-        function_list, Text(module_.source_id)));
+        function_list, Text(module_.source_id), removed_list));
   }
 
   uint32_t AddTensor(const Value& tensor, std::string_view name) {

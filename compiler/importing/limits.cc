@@ -1,5 +1,9 @@
 #include "compiler/importing/limits.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -7,7 +11,8 @@ namespace {
 
 constexpr int64_t kMaxInlinedNodes = 1'000'000;
 constexpr int64_t kMaxInlinedMebibytes = 256;
-constexpr size_t kMaxValues = 4'000'000;
+constexpr uint64_t kValuesOfAnyFile = 250'000;
+constexpr uint64_t kMaxValues = 4'000'000;
 constexpr uint64_t kMaxReadsOfAFile = 64;
 constexpr size_t kLongestName = 512;
 
@@ -24,10 +29,16 @@ absl::Status InlinedSize::Add(const InlinedSize& other) {
       kMaxInlinedNodes, " nodes or ", kMaxInlinedMebibytes, " MiB");
 }
 
-absl::Status CheckNumValues(size_t count) {
-  if (count <= kMaxValues) return absl::OkStatus();
-  return Invalid("the model expands to more than the limit of ", kMaxValues,
-                 " values");
+ValueLimit::ValueLimit(const std::string& graph_file) {
+  std::error_code error;  // Then the size is the largest number.
+  const uint64_t bytes = std::filesystem::file_size(graph_file, error);
+  most_ = kValuesOfAnyFile + std::min(bytes, kMaxValues - kValuesOfAnyFile);
+}
+
+absl::Status ValueLimit::Check(size_t num_values) const {
+  if (num_values <= most_) return absl::OkStatus();
+  return Invalid("the model expands to more than the limit of ", most_,
+                 " values for a file of its size");
 }
 
 absl::Status CheckBytesRead(uint64_t bytes_read, uint64_t file_size) {

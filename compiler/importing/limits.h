@@ -25,8 +25,18 @@ struct InlinedSize {
   int64_t bytes = 0;  // Of the nodes, without the weights, which are shared.
 };
 
-// One node can become many values, so they have a limit of their own.
-absl::Status CheckNumValues(size_t count);
+// One node can become many values, which shows only as they are made. Their
+// limit grows with the graph's file, so that a small one is refused cheaply.
+class ValueLimit {
+ public:
+  explicit ValueLimit(const std::string& graph_file);
+
+  int64_t most() const { return static_cast<int64_t>(most_); }
+  absl::Status Check(size_t num_values) const;
+
+ private:
+  uint64_t most_;
+};
 
 // Each tensor is a copy of its bytes in a file, and tensors may overlap there.
 absl::Status CheckBytesRead(uint64_t bytes_read, uint64_t file_size);

@@ -9,6 +9,11 @@
 
 namespace mlrt::internal {
 
+void Builder::Fail(const absl::Status& error) {
+  if (status_.ok())
+    status_ = location_.empty() ? error : WithContext(error, location_);
+}
+
 ValueId Builder::Number(DType dtype, double value) {
   if (IsHalf(dtype))
     return Op("cast", {Number(DType::kF32, value)}, {{"to", dtype}});
@@ -26,36 +31,27 @@ ValueIds Builder::MultiOp(std::string_view name, int num_results,
              num_results);
 }
 
-ValueIds Builder::While(
-    ValueId condition, const ValueIds& initial,
+ValueIds Builder::For(
+    ValueId count, const ValueIds& initial,
     absl::FunctionRef<ValueIds(ValueId, const ValueIds&)> body,
     Attributes attributes) {
   Instruction loop = {.opcode = Opcode::kWhile,
-                      .operands = {condition},
+                      .operands = {Op("less", {Int(0), count})},
                       .attributes = std::move(attributes)};
-  ValueIds arguments = {function_.AddValue(Type::Scalar(DType::kI64))};
+  const ValueId iteration = function_.AddValue(Type::Scalar(DType::kI64));
+  ValueIds arguments = {iteration};
   for (ValueId id : initial) {
     loop.operands.push_back(id);
     arguments.push_back(function_.AddValue(type(id).Widest()));
   }
   loop.regions.push_back(MakeRegion(arguments, [&] {
-    return body(arguments[0], ValueIds(arguments.begin() + 1, arguments.end()));
-  }));
-  return Add(std::move(loop), initial.size());
-}
-
-ValueIds Builder::For(
-    ValueId count, const ValueIds& initial,
-    absl::FunctionRef<ValueIds(ValueId, const ValueIds&)> body,
-    Attributes attributes) {
-  const auto counted_body = [&](ValueId iteration, const ValueIds& carried) {
-    ValueIds next = body(iteration, carried);
+    ValueIds next =
+        body(iteration, ValueIds(arguments.begin() + 1, arguments.end()));
     next.insert(next.begin(),
                 Op("less", {Op("add", {iteration, Int(1)}), count}));
     return next;
-  };
-  return While(Op("less", {Int(0), count}), initial, counted_body,
-               std::move(attributes));
+  }));
+  return Add(std::move(loop), initial.size());
 }
 
 ValueIds Builder::If(ValueId condition,
@@ -68,28 +64,16 @@ ValueIds Builder::If(ValueId condition,
   return Add(std::move(branch), num_results);
 }
 
-ValueIds Builder::Case(ValueId index, int num_branches,
-                       absl::FunctionRef<ValueIds(int)> branch) {
-  Instruction choice = {.opcode = Opcode::kCase, .operands = {index}};
-  for (int i = 0; i < num_branches; ++i) {
-    choice.regions.push_back(MakeRegion({}, [&] { return branch(i); }));
-  }
-  const size_t num_results =
-      num_branches > 0 ? choice.regions[0].results.size() : 0;
-  return Add(std::move(choice), num_results);
-}
-
 ValueIds Builder::Add(Instruction instruction, size_t num_results) {
-  ValueIds results = Placeholders(num_results);
+  ValueIds results(num_results);
+  for (ValueId& id : results) id = Placeholder();
   if (!status_.ok()) return results;
   instruction.results = results;
   if (instruction.location.empty()) instruction.location = location_;
   absl::StatusOr<ResultTypes> inferred =
       InferResultTypes(symbols_, function_, instruction);
   if (!inferred.ok()) {
-    const absl::Status error =
-        WithContext(inferred.status(), instruction.name());
-    Fail(location_.empty() ? error : WithContext(error, location_));
+    Fail(WithContext(inferred.status(), instruction.name()));
     return results;
   }
   for (size_t i = 0; i < num_results; ++i) {
@@ -115,12 +99,6 @@ Region Builder::MakeRegion(ValueIds arguments,
   location_ = outer_location;
   region_ = outer;
   return region;
-}
-
-ValueIds Builder::Placeholders(size_t count) {
-  ValueIds ids(count);
-  for (ValueId& id : ids) id = function_.AddValue(Type::TensorOf(DType::kF32));
-  return ids;
 }
 
 }  // namespace mlrt::internal

@@ -42,7 +42,13 @@ class Builder {
   }
 
   const absl::Status& status() const { return status_; }
-  void Fail(const absl::Status& error) { status_.Update(error); }
+  // Keeps `error`, with the present location before it.
+  void Fail(const absl::Status& error);
+  void TakeStatusOf(const Builder& other) { status_.Update(other.status_); }
+  // Stands for a value that an error left unmade.
+  ValueId Placeholder() {
+    return function_.AddValue(Type::TensorOf(DType::kF32));
+  }
 
   // Instructions added from now on say that they come from `location`.
   void set_location(std::string location) { location_ = std::move(location); }
@@ -72,16 +78,10 @@ class Builder {
   ValueIds MultiOp(std::string_view name, int num_results, ValueIds operands,
                    Attributes attributes = {});
 
-  // Adds a `while`. `body` is called once, with this builder adding to the
-  // loop's region. It returns the next condition, then the next carried values.
-  // Nothing is assumed of the carried shapes: InferTypes() finds them later.
-  ValueIds While(
-      ValueId condition, const ValueIds& initial,
-      absl::FunctionRef<ValueIds(ValueId iteration, const ValueIds& carried)>
-          body,
-      Attributes attributes = {});
-  // The same for a loop of `count` (an i64 scalar) iterations. `body` returns
-  // only the next carried values.
+  // Adds a `while` of `count` (an i64 scalar) iterations. `body` is called
+  // once, with this builder adding to the loop's region, and returns the next
+  // carried values. Nothing is assumed of their shapes: InferTypes() finds them
+  // later.
   ValueIds For(
       ValueId count, const ValueIds& initial,
       absl::FunctionRef<ValueIds(ValueId iteration, const ValueIds& carried)>
@@ -89,8 +89,6 @@ class Builder {
       Attributes attributes = {});
   ValueIds If(ValueId condition, absl::FunctionRef<ValueIds()> then_branch,
               absl::FunctionRef<ValueIds()> else_branch);
-  ValueIds Case(ValueId index, int num_branches,
-                absl::FunctionRef<ValueIds(int)> branch);
 
   // Adds any instruction, and makes its `num_results` results.
   ValueIds Add(Instruction instruction, size_t num_results);
@@ -107,8 +105,6 @@ class Builder {
   }
 
  private:
-  ValueIds Placeholders(size_t count);
-
   const OpRegistry& ops_;
   const SymbolTable& symbols_;
   Function& function_;

@@ -206,8 +206,7 @@ class Inference {
     // The entry's parameters are its interface, and a channel's type is a
     // contract between its two ends. A parallel loop passes only its
     // invariants.
-    const bool is_loop =
-        call.opcode == Opcode::kAsyncWhile || call.opcode == Opcode::kPmap;
+    const bool is_loop = IsParallelLoop(call.opcode);
     const size_t passed =
         call.operands.size() - (is_loop ? 1 + NumCarried(call) : 0);
     for (size_t i = 1; i <= std::min(passed, callee.body.arguments.size());

@@ -18,8 +18,9 @@ const std::string& NameOf(const NodeProto& node) {
 }
 
 GraphImporter::GraphImporter(ModelProto& model, std::filesystem::path folder,
-                             const OpRegistry& ops)
+                             const OpRegistry& ops, ValueLimit value_limit)
     : model_(model),
+      value_limit_(value_limit),
       tensor_reader_(std::move(folder)),
       ops_(ops),
       library_(model),
@@ -133,7 +134,7 @@ Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
 void GraphImporter::ImportNodes(const Nodes& nodes, Scope& scope) {
   const std::string outer_location = builder_.location();
   for (const NodeProto& node : nodes) {
-    Fail(CheckNumValues(function_.values.size()));
+    Fail(value_limit_.Check(function_.values.size()));
     if (!builder_.status().ok()) break;
     std::string location = absl::StrCat("node '", Abridged(NameOf(node)), "' (",
                                         Abridged(node.op_type()), ")");
@@ -197,15 +198,6 @@ Expr GraphImporter::Lookup(std::string_view name, const Scope& scope,
   }
   Fail(Invalid("'", name, "' is not defined before its use"));
   return Placeholder();
-}
-
-void GraphImporter::Fail(const absl::Status& error) {
-  const std::string& location = builder_.location();
-  builder_.Fail(location.empty() ? error : WithContext(error, location));
-}
-
-Expr GraphImporter::Placeholder() {
-  return {builder_, function_.AddValue(Type::TensorOf(DType::kF32))};
 }
 
 void GraphImporter::SetEmptyShapes() {

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "compiler/compose/expr.h"
+#include "compiler/importing/limits.h"
 #include "compiler/ir/builder.h"
 #include "compiler/onnx/catalog.h"
 #include "compiler/onnx/node.h"
@@ -29,14 +30,14 @@ class GraphImporter {
   // The import moves the weights out of `model`, which must have passed
   // CheckExpansion().
   GraphImporter(ModelProto& model, std::filesystem::path folder,
-                const OpRegistry& ops);
+                const OpRegistry& ops, ValueLimit value_limit);
 
   absl::StatusOr<Module> Import() &&;
 
   // For Node and Subgraph, which describe them.
   Builder& builder() { return builder_; }
-  void Fail(const absl::Status& error);
-  Expr Placeholder();  // Stands for a value that an error left unmade.
+  void Fail(const absl::Status& error) { builder_.Fail(error); }
+  Expr Placeholder() { return {builder_, builder_.Placeholder()}; }
   Expr ImportTensor(const TensorProto& tensor);
   Exprs InlineGraph(const GraphProto& graph, const Scope& outer,
                     const Exprs& arguments);
@@ -62,6 +63,7 @@ class GraphImporter {
   void SetEmptyShapes();
 
   ModelProto& model_;
+  const ValueLimit value_limit_;
   TensorReader tensor_reader_;
   const OpRegistry& ops_;
   const FunctionLibrary library_;

@@ -53,7 +53,8 @@ absl::StatusOr<Module> ImportOnnx(const std::string& path,
   MLRT_RETURN_IF_ERROR(onnx::CheckExpansion(model));
   MLRT_ASSIGN_OR_RETURN(
       Module module,
-      onnx::GraphImporter(model, std::filesystem::path(path).parent_path(), ops)
+      onnx::GraphImporter(model, std::filesystem::path(path).parent_path(), ops,
+                          ValueLimit(path))
           .Import());
   MLRT_RETURN_IF_ERROR(Verify(module));
   return module;

@@ -16,7 +16,7 @@ Expr Both(Node& node, Expr a, Expr b) {
 
 }  // namespace
 
-// Builder::While() cannot serve, as the element types of the lists are known
+// Builder::For() cannot serve, as the element types of the lists are known
 // only once the body is built.
 LoopResults EmitLoop(
     Node& node, const LoopHeader& header,

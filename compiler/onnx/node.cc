@@ -14,7 +14,7 @@ namespace {
 template <typename T>
 T ValueOr(absl::StatusOr<T> value, T fallback, Builder& builder) {
   if (value.ok()) return *std::move(value);
-  builder.Fail(WithContext(value.status(), builder.location()));
+  builder.Fail(value.status());
   return fallback;
 }
 

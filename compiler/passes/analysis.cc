@@ -131,26 +131,6 @@ std::optional<int64_t> ConstantInt(const Function& function, ValueId id) {
   return constant.IntAt(0);
 }
 
-std::string NameOf(const Function& function, ValueId id) {
-  const ValueInfo& value = function.values[id];
-  return value.name.empty() ? absl::StrCat("an unnamed ", value.type)
-                            : value.name;
-}
-
-std::string NameOf(const Function& function, const Instruction& instruction) {
-  const bool has_name = !instruction.results.empty() &&
-                        !function.values[instruction.results[0]].name.empty();
-  return absl::StrCat(has_name ? function.values[instruction.results[0]].name
-                               : instruction.location,
-                      " (", instruction.name(), ")");
-}
-
-void AddOnce(std::vector<std::string>& names, std::string name) {
-  constexpr size_t kMostNames = 200;
-  if (names.size() > kMostNames || std::ranges::count(names, name) != 0) return;
-  names.push_back(names.size() < kMostNames ? std::move(name) : "...");
-}
-
 Definitions::Definitions(const Function& function) {
   Walk(function.body, [&](const Instruction& instruction) {
     if (instruction.opcode != Opcode::kOp || !IsPure(instruction)) return;

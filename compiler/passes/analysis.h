@@ -48,11 +48,6 @@ absl::flat_hash_set<ValueId> DefinedIn(const Region& region);
 // The value of a constant integer or bool scalar.
 std::optional<int64_t> ConstantInt(const Function& function, ValueId id);
 
-// What to call a value, or the work that makes it, in a report.
-std::string NameOf(const Function& function, ValueId id);
-std::string NameOf(const Function& function, const Instruction& instruction);
-void AddOnce(std::vector<std::string>& names, std::string name);
-
 // A copy of each op in a function, by the value that it defines. It stays true
 // while a pass moves code around, as long as no value is replaced.
 class Definitions {

@@ -85,7 +85,7 @@ class Counter {
     choice.regions[1].instructions.push_back(std::move(original));
     Builder inner = b.In(choice.regions[0]);
     EmitCountedLoop(inner, *count, choice.regions[0].results);
-    b.Fail(inner.status());
+    b.TakeStatusOf(inner);
     b.Append(std::move(choice));
     return true;
   }
@@ -314,7 +314,7 @@ class Counter {
     }
     body.results[0] =
         inner.Op("less", {inner.Op("add", {iteration, inner.Int(1)}), count});
-    b.Fail(inner.status());
+    b.TakeStatusOf(inner);
     b.Append(std::move(counted));
   }
 

@@ -14,6 +14,7 @@
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/batching.h"
 #include "compiler/passes/block_plan.h"
+#include "compiler/passes/explain.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/rewrite.h"
 

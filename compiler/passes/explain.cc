@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,9 +18,7 @@ namespace mlrt::internal {
 namespace {
 
 bool IsSourceLoop(const Instruction& instruction) {
-  return (instruction.opcode == Opcode::kWhile ||
-          instruction.opcode == Opcode::kAsyncWhile ||
-          instruction.opcode == Opcode::kPmap) &&
+  return IsLoop(instruction.opcode) &&
          instruction.attributes.Find(kLoopWithinStep) == nullptr;
 }
 
@@ -134,6 +133,37 @@ void NameLoops(Module& module) {
       loop.attributes.Set(kLoopName, unique);
     });
   }
+}
+
+std::set<std::string> LoopNames(const Module& module) {
+  std::set<std::string> names;
+  for (const Function& function : module.functions) {
+    Walk(function.body, [&](const Instruction& loop) {
+      if (IsLoop(loop.opcode))
+        names.insert(loop.attributes.Get(kLoopName, loop.location));
+    });
+  }
+  return names;
+}
+
+std::string NameOf(const Function& function, ValueId id) {
+  const ValueInfo& value = function.values[id];
+  return value.name.empty() ? absl::StrCat("an unnamed ", value.type)
+                            : value.name;
+}
+
+std::string NameOf(const Function& function, const Instruction& instruction) {
+  const bool has_name = !instruction.results.empty() &&
+                        !function.values[instruction.results[0]].name.empty();
+  return absl::StrCat(has_name ? function.values[instruction.results[0]].name
+                               : instruction.location,
+                      " (", instruction.name(), ")");
+}
+
+void AddOnce(std::vector<std::string>& names, std::string name) {
+  constexpr size_t kMostNames = 200;
+  if (names.size() > kMostNames || std::ranges::count(names, name) != 0) return;
+  names.push_back(names.size() < kMostNames ? std::move(name) : "...");
 }
 
 void NoteLoopValues(PassContext& context) {

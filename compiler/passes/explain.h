@@ -4,6 +4,7 @@
 #define MLRT_COMPILER_PASSES_EXPLAIN_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,16 @@ namespace mlrt::internal {
 // Gives every loop a name of its own: its location, if it has none.
 void NameLoops(Module& module);
 
+std::set<std::string> LoopNames(const Module& module);
+
 // Notes what each loop carries and what it reads from outside, before the
 // passes that add values of their own.
 void NoteLoopValues(PassContext& context);
+
+// What to call a value, or the work that makes it, in those notes.
+std::string NameOf(const Function& function, ValueId id);
+std::string NameOf(const Function& function, const Instruction& instruction);
+void AddOnce(std::vector<std::string>& names, std::string name);
 
 struct LoopSummary {
   std::string name;

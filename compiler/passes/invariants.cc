@@ -10,6 +10,7 @@
 
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/cost.h"
+#include "compiler/passes/explain.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/rewrite.h"
 

@@ -66,8 +66,7 @@ bool HasInstruction(
 // Only a hand-written program has types that `infer` may not widen.
 bool DemandsDeclaredTypes(const Function&, const Instruction& instruction) {
   return instruction.opcode == Opcode::kPromise ||
-         instruction.opcode == Opcode::kAsyncWhile ||
-         instruction.opcode == Opcode::kPmap ||
+         IsParallelLoop(instruction.opcode) ||
          (TargetsFunction(instruction.opcode) &&
           instruction.target == kEntryFunction);
 }

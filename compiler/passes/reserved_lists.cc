@@ -66,7 +66,7 @@ class Reserver {
     choice.regions[1].instructions.push_back(std::move(original));
     Builder inner = b.In(choice.regions[0]);
     EmitGrowing(std::move(loop), lists, inner);
-    b.Fail(inner.status());
+    b.TakeStatusOf(inner);
     b.Append(std::move(choice));
     return true;
   }

@@ -11,6 +11,7 @@
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/body_schedule.h"
 #include "compiler/passes/cost.h"
+#include "compiler/passes/explain.h"
 #include "compiler/passes/parallel_body.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/rewrite.h"

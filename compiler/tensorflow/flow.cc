@@ -154,8 +154,7 @@ Items Flow::Loop(const LoopHeader& header, Items initial,
     iterations_.pop_back();
     if (next.size() != current.size()) {
       builder_.Fail(
-          Invalid(builder_.location(),
-                  ": its body does not give as many values as it takes"));
+          Invalid("its body does not give as many values as it takes"));
     }
     if (!builder_.status().ok()) return TakeResources(initial, num_resources);
   } while (Revise(slots, current, next));
@@ -200,8 +199,7 @@ Items Flow::Choose(Expr selector, int num_branches,
       return ValueIds();
     }));
     if (given[i].size() != given[0].size())
-      builder_.Fail(Invalid(builder_.location(),
-                            ": its branches give different numbers of values"));
+      builder_.Fail(Invalid("its branches give different numbers of values"));
     if (!builder_.status().ok()) return {};
   }
 

@@ -17,7 +17,7 @@ namespace {
 
 // Loops are built more than once, and so is the whole graph, so the size of the
 // model does not bound the work. A step is a node, an edge or a resource.
-constexpr int64_t kMostSteps = 8'000'000;
+constexpr int64_t kStepsPerValue = 2;
 // Past this, a run fills in the constants that are not stored in full, within
 // its memory limit.
 constexpr int64_t kMostRepeatedBytes = 16 << 20;
@@ -32,8 +32,10 @@ bool IsHandle(const Item& item) {
 }  // namespace
 
 GraphImporter::GraphImporter(Model& model, const Bodies& bodies,
-                             Discoveries& discoveries, const OpRegistry& ops)
+                             Discoveries& discoveries, const OpRegistry& ops,
+                             ValueLimit value_limit)
     : model_(model),
+      value_limit_(value_limit),
       bodies_(bodies),
       discoveries_(discoveries),
       function_(module_.functions.emplace_back()),
@@ -108,11 +110,12 @@ Items GraphImporter::Call(std::string_view function, const Items& arguments) {
 bool GraphImporter::TakeSteps(size_t count) {
   if (!builder_.status().ok()) return false;
   discoveries_.steps += static_cast<int64_t>(count);
-  if (discoveries_.steps > kMostSteps) {
+  const int64_t most_steps = kStepsPerValue * value_limit_.most();
+  if (discoveries_.steps > most_steps) {
     Fail(Invalid("importing the model takes more than the limit of ",
-                 kMostSteps, " steps"));
+                 most_steps, " steps for a file of its size"));
   }
-  Fail(CheckNumValues(function_.values.size()));
+  Fail(value_limit_.Check(function_.values.size()));
   return builder_.status().ok();
 }
 
@@ -291,15 +294,6 @@ Item GraphImporter::Lookup(Edge edge, const Activation& at) {
   }
   Fail(Invalid("node '", node.name, "' has no output ", edge.output));
   return Item::Tensor(Placeholder());
-}
-
-void GraphImporter::Fail(const absl::Status& error) {
-  const std::string& location = builder_.location();
-  builder_.Fail(location.empty() ? error : WithContext(error, location));
-}
-
-Expr GraphImporter::Placeholder() {
-  return {builder_, function_.AddValue(Type::TensorOf(DType::kF32))};
 }
 
 absl::StatusOr<Expr> GraphImporter::Constant(const NodeDef& node) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/importing/limits.h"
 #include "compiler/tensorflow/bodies.h"
 #include "compiler/tensorflow/flow.h"
 #include "compiler/tensorflow/item.h"
@@ -54,7 +55,7 @@ class GraphImporter {
   static constexpr int kAssertions = 0;
 
   GraphImporter(Model& model, const Bodies& bodies, Discoveries& discoveries,
-                const OpRegistry& ops);
+                const OpRegistry& ops, ValueLimit value_limit);
 
   absl::StatusOr<Module> Import() &&;
 
@@ -66,8 +67,8 @@ class GraphImporter {
   // Tells the node from all others, inlined copies included.
   const std::string& path() const { return path_; }
   int64_t NewSerialNumber() { return ++serial_number_; }
-  void Fail(const absl::Status& error);
-  Expr Placeholder();  // Stands for a value that an error left unmade.
+  void Fail(const absl::Status& error) { builder_.Fail(error); }
+  Expr Placeholder() { return {builder_, builder_.Placeholder()}; }
 
   Item Refused(std::string what) {
     return refusals_.Add(std::move(what), builder_.location(), {});
@@ -105,6 +106,7 @@ class GraphImporter {
   void AddResults(const Items& results);
 
   Model& model_;
+  const ValueLimit value_limit_;
   const Bodies& bodies_;
   Discoveries& discoveries_;
   Module module_;

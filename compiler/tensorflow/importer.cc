@@ -27,7 +27,9 @@ absl::StatusOr<Module> ImportTensorFlow(const std::string& path,
   while (true) {
     const size_t num_known = discoveries.size();
     absl::StatusOr<Module> module =
-        tensorflow::GraphImporter(model, bodies, discoveries, ops).Import();
+        tensorflow::GraphImporter(model, bodies, discoveries, ops,
+                                  ValueLimit(path))
+            .Import();
     if (discoveries.size() > num_known) continue;
     MLRT_RETURN_IF_ERROR(module.status());
     MLRT_RETURN_IF_ERROR(InferTypes(*module));

@@ -54,6 +54,11 @@ class ModuleParser {
                             lexer_.TakeText(Kind::kString, "a string"));
       return absl::OkStatus();
     }
+    if (lexer_.TakeIf("removed_loop")) {
+      MLRT_ASSIGN_OR_RETURN(module_.removed_loops.emplace_back(),
+                            lexer_.TakeText(Kind::kString, "a string"));
+      return absl::OkStatus();
+    }
     if (!lexer_.Is("func") && !lexer_.Is("const") && !lexer_.Is("var")) {
       return lexer_.Expected("'func', 'const' or 'var'");
     }

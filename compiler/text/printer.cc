@@ -11,10 +11,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/naming.h"
 #include "compiler/text/element.h"
 #include "compiler/text/fill_allowance.h"
 #include "compiler/text/lexer.h"
-#include "compiler/text/naming.h"
 
 namespace mlrt::internal {
 namespace {
@@ -193,6 +193,8 @@ std::string PrintModule(const Module& module, const PrintOptions& options) {
   std::string out;
   if (options.locations && !module.source_id.empty())
     absl::StrAppend(&out, "source ", Quote(module.source_id), "\n");
+  for (const std::string& name : module.removed_loops)
+    absl::StrAppend(&out, "removed_loop ", Quote(name), "\n");
   const ConstantPool constants(module);
   FillAllowance fills;
   for (const auto& [tensor, name] : constants.entries()) {

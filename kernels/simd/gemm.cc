@@ -189,7 +189,8 @@ struct Upcoming {
   void Prefetch(int64_t count) {
     for (count = HWY_MIN(count, rows); count > 0;
          --count, --rows, row += stride) {
-      __builtin_prefetch(row + kWidth<T> - 1, /*rw=*/0, /*locality=*/2);
+      for (int64_t i = kWidth<T> - 1; i >= 0; i -= int64_t{64 / sizeof(T)})
+        __builtin_prefetch(row + i, /*rw=*/0, /*locality=*/2);
     }
   }
 

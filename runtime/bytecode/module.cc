@@ -86,9 +86,17 @@ std::optional<Opcode> OpcodeNamed(std::string_view name) {
   return std::nullopt;
 }
 
+bool IsLoop(Opcode opcode) {
+  return opcode == Opcode::kWhile || IsParallelLoop(opcode);
+}
+
+bool IsParallelLoop(Opcode opcode) {
+  return opcode == Opcode::kAsyncWhile || opcode == Opcode::kPmap;
+}
+
 bool TargetsFunction(Opcode opcode) {
   return opcode == Opcode::kCall || opcode == Opcode::kAsync ||
-         opcode == Opcode::kAsyncWhile || opcode == Opcode::kPmap;
+         IsParallelLoop(opcode);
 }
 
 bool TargetsVariable(Opcode opcode) {

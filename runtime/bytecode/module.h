@@ -147,10 +147,15 @@ struct Module {
   // Identifies the model that this was compiled from, whatever the compiler
   // made of it. Tuning files name it.
   std::string source_id;
+  // That model's loops that the compiler did away with. A tuning file made with
+  // other options, or by another release, may still name them.
+  std::vector<std::string> removed_loops;
 };
 
 // The opcode that text and files call `name`, unless that is an op's name.
 std::optional<Opcode> OpcodeNamed(std::string_view name);
+bool IsLoop(Opcode opcode);
+bool IsParallelLoop(Opcode opcode);
 bool TargetsFunction(Opcode opcode);
 bool TargetsVariable(Opcode opcode);
 

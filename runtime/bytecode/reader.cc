@@ -93,6 +93,9 @@ class Decoder {
           {.name = Text(tensor->name()), .constant = DecodeTensor(*tensor)});
     });
     Module module = {.source_id = Text(stored.source_id())};
+    ForEach(stored.removed_loops(), [&](const flatbuffers::String* name) {
+      module.removed_loops.push_back(Text(name));
+    });
     ForEach(stored.variables(), [&](const format::Variable* variable) {
       if (!Check(variable->initial() < tensors_.size(),
                  "a variable's tensor is out of range"))

@@ -97,8 +97,7 @@ class ControlTyper {
     } else if (!TargetsVariable(opcode) && !instruction_.target.empty()) {
       return Invalid("takes no @name");
     }
-    if (opcode == Opcode::kWhile || opcode == Opcode::kAsyncWhile ||
-        opcode == Opcode::kPmap) {
+    if (IsLoop(opcode)) {
       MLRT_RETURN_IF_ERROR(CheckLoopAttributes(instruction_));
     } else {
       MLRT_RETURN_IF_ERROR(CheckAttributes(instruction_.attributes, {}));

@@ -56,7 +56,7 @@ class Execution final : private Task {
   Fiber* Next() {
     if (!run_) {
       if (scheduler_.fibers().num_live() >= kMostFibersForNewRuns) {
-        outcome = absl::ResourceExhaustedError(
+        outcome = absl::UnavailableError(
             absl::StrCat("too many runs at once: the runtime has ",
                          kMostFibersForNewRuns, " fibers in use"));
         return nullptr;

@@ -1,21 +1,15 @@
 #include "runtime/fiber/alarm.h"
 
-#include <chrono>
 #include <cstdint>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "runtime/base/clock.h"
 #include "runtime/fiber/job.h"
 
 namespace mlrt::internal {
-
-int64_t SteadyNow() {
-  return std::chrono::nanoseconds(
-             std::chrono::steady_clock::now().time_since_epoch())
-      .count();
-}
 
 struct Alarm::State {
   // Returns false once the alarm is gone.

@@ -8,9 +8,6 @@
 
 namespace mlrt::internal {
 
-// Nanoseconds on the steady clock.
-int64_t SteadyNow();
-
 // A thread that calls one function whenever it is due. It starts on first use.
 // Thread-safe, and the function may destroy the alarm.
 class Alarm {

@@ -27,6 +27,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "boost/intrusive/list.hpp"
+#include "runtime/base/clock.h"
 #include "runtime/fiber/alarm.h"
 #include "runtime/fiber/tile_box.h"
 #include "tbb/task_arena.h"

@@ -8,6 +8,10 @@
 
 namespace mlrt::internal {
 
+absl::Status PrepareContext::BindNothing() {
+  return Bind([](KernelCall&) {});
+}
+
 absl::Status PrepareContext::BindBytesOfOperand(size_t byte_offset) {
   const Shape& shape = result().shape;
   const size_t bytes = shape.num_elements() * SizeOf(result().dtype);

@@ -190,6 +190,8 @@ class PrepareContext : public RuleContext {
     fills_results_ = false;
     return kernel_.Assign(std::move(function));
   }
+  // For results that have no elements.
+  absl::Status BindNothing();
   // Binds the kernel for a result that is the run of operand 0's bytes from
   // `byte_offset` on. It shares or copies them, whichever is better.
   absl::Status BindBytesOfOperand(size_t byte_offset = 0);

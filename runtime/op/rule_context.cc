@@ -89,7 +89,7 @@ absl::Status ApplyShapeRule(RuleContext& context) {
   for (int i = 0; status.ok() && i < context.num_results(); ++i) {
     const Shape& shape = context.result(i).shape;
     if (!shape.is_within_limit()) {
-      status = Invalid("shape ", shape, " has more than 2^48 elements");
+      status = TooManyElements(shape);
     }
   }
   if (!status.ok()) forget_shapes();

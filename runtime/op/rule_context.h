@@ -65,9 +65,6 @@ class RuleContext {
   int64_t Int(std::string_view name) const {
     return std::get<int64_t>(*Find(name));
   }
-  double Float(std::string_view name) const {
-    return std::get<double>(*Find(name));
-  }
   DType ElementType(std::string_view name) const {
     return std::get<DType>(*Find(name));
   }

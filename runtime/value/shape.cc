@@ -20,7 +20,7 @@ absl::StatusOr<Shape> Shape::From(absl::Span<const int64_t> dims) {
     shape.push_back(dim);
   }
   if (!shape.is_within_limit()) {
-    return Invalid("shape ", shape, " has more than 2^48 elements");
+    return TooManyElements(shape);
   }
   return shape;
 }
@@ -80,6 +80,10 @@ std::string Shape::ToString() const {
 absl::Status CheckRank(int64_t rank) {
   if (rank <= kMaxRank) return absl::OkStatus();
   return Invalid("rank ", rank, " is above the limit of ", kMaxRank);
+}
+
+absl::Status TooManyElements(const Shape& shape) {
+  return Invalid("shape ", shape, " has more than 2^48 elements");
 }
 
 absl::StatusOr<int> NormalizeAxis(int64_t axis, int rank) {

@@ -98,6 +98,9 @@ class Shape {
 // An error if a tensor cannot have `rank` dimensions.
 absl::Status CheckRank(int64_t rank);
 
+// The error for a shape that is not within the limit.
+absl::Status TooManyElements(const Shape& shape);
+
 // Turns an axis in [-rank, rank) into one in [0, rank).
 absl::StatusOr<int> NormalizeAxis(int64_t axis, int rank);
 

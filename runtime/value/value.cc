@@ -88,7 +88,7 @@ absl::StatusOr<Value> Value::Allocate(DType dtype, const Shape& shape,
                                       size_t min_capacity) {
   if (shape.is_scalar()) return Zero(dtype);
   if (!shape.is_within_limit()) {
-    return Invalid("shape ", shape, " has more than 2^48 elements");
+    return TooManyElements(shape);
   }
   const size_t bytes = shape.num_elements() * SizeOf(dtype);
   const size_t size =

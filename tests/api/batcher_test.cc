@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -225,6 +226,37 @@ TEST_F(BatcherTest, ConcurrentCallersGetTheirOwnRows) {
       }
     });
   }
+}
+
+TEST_F(BatcherTest, ACallThatMeasuresItselfRunsAlone) {
+  Create(2);
+  Profile profile;
+  std::string trace;
+  Expect(Divide({1}, {.profile = &profile}), {60}, 1);
+  Expect(Divide({2}, {.trace = &trace}), {30}, 1);
+  EXPECT_FALSE(profile.ops.empty());
+  EXPECT_FALSE(trace.empty());
+}
+
+TEST_F(BatcherTest, ACallNeedsNoCallback) {
+  Create(2);
+  batcher_->Start(
+      {{"x", *Tensor::Of<int64_t>({1, 1}, {1})}, {"scale", Int(60)}}, {},
+      nullptr);
+  Expect(Divide({2}), {30}, 2);
+}
+
+TEST_F(BatcherTest, RefusesEffectsWhichItMightRepeat) {
+  const Program program = MustAssemble(
+      "func @main(%x: i64[?]) -> (y: i64[?]) {\n note %x\n return %x\n }", true,
+      {{.name = "note",
+        .inputs = {{DType::kI64}},
+        .has_effects = true,
+        .start = [](const OpCall& call) {
+          call.Complete(std::vector<Tensor>());
+        }}});
+  EXPECT_THAT(Batcher::Create(runtime_, program, {}).status(),
+              FailsWith("op 'note' has effects"));
 }
 
 TEST_F(BatcherTest, RefusesWhatCannotBeBatched) {

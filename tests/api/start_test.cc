@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <future>
 #include <memory>
@@ -67,6 +68,27 @@ std::future<Outcome> Start(Session& session, const Values& inputs,
   return Later([&](RunCallback done) {
     session.Start(inputs, options, std::move(done));
   });
+}
+
+TEST(OverloadTest, ARunPastTheLimitOnFibersIsUnavailable) {
+  if (std::getenv("MLRT_SANITIZER") != nullptr)
+    GTEST_SKIP() << "the process has fewer fibers than that";
+  const Runtime runtime({.threads = 1});
+  const Program program = MustAssemble(kCount);
+  const Cancellation cancellation;
+  std::vector<std::future<Outcome>> waiting(14'336);
+  for (std::future<Outcome>& outcome : waiting) {
+    outcome = Later([&](RunCallback done) {
+      runtime.Start(program, Inputs(0, kAnHour), {.cancellation = cancellation},
+                    std::move(done));
+    });
+  }
+  EXPECT_EQ(runtime.Run(program, Inputs(1)).status().code(),
+            absl::StatusCode::kUnavailable);
+  cancellation.Cancel();
+  for (std::future<Outcome>& outcome : waiting)
+    EXPECT_THAT(outcome.get(), FailsWith("cancelled"));
+  EXPECT_OK(runtime.Run(program, Inputs(1)));
 }
 
 class StartTest : public testing::TestWithParam<int> {

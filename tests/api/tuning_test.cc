@@ -166,6 +166,25 @@ TEST_F(TuningTest, AnyBytesMayNameALoop) {
   EXPECT_EQ(WindowsOf(tuned), windows);
 }
 
+TEST(LoopNamesTest, OutlastTheLoopsThatTheCompilerRemoves) {
+  constexpr std::string_view kUnused = R"(
+    func @main(%n: i64) -> (n: i64) {
+      %last = while false, 0 {name = "never"} (%i, %x) { yield false, %i }
+      return %n
+    })";
+  ASSERT_OK_AND_ASSIGN(const std::string bytes, ToBytes(MustAssemble(kUnused)));
+  const std::string path = testing::TempDir() + "/removed.mlrt";
+  std::ofstream(path, std::ios::binary) << bytes;
+  ASSERT_OK_AND_ASSIGN(const std::string dump, Disassemble(path));
+  EXPECT_THAT(dump, testing::Not(HasSubstr("while")));
+  for (const Program& program :
+       {Program::Load(path).value(), MustAssemble(dump, false)}) {
+    EXPECT_EQ(ToBytes(program).value(), bytes);
+    EXPECT_OK(WithWindows(program, {{"never", 4}}));
+    EXPECT_THAT(WithWindows(program, {{"other", 4}}), FailsWith("no loop"));
+  }
+}
+
 TEST(LoopNamesTest, AreUniqueWithOrWithoutThePasses) {
   constexpr std::string_view kNamesakes = R"(
     func @main(%n: i64) -> (sum: i64) {

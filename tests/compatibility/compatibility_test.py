@@ -5,6 +5,7 @@ migration. A new format version gets a folder of its own.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -68,6 +69,24 @@ class CompatibilityTest(unittest.TestCase):
                 self.assert_outputs(
                     "control", V1 / model, "--tuning", V1 / "tuning.json"
                 )
+
+    def test_tuning_files_still_name_the_loops_of_their_models(self):
+        for model in ("loops.onnx", "loops.pb", "loops.mlasm"):
+            with self.subTest(model):
+                tuning = V1 / f"{model}.tuning.json"
+                self.assert_outputs("loops", V1 / model, "--tuning", tuning)
+
+    def test_later_ops_cannot_take_the_names_of_hosts(self):
+        """A host's op has no dot in its name, so each of ours since version 1 must."""
+        ops = re.findall(
+            r"^### `([\w.]+)", Path("docs/ops.md").read_text(), re.MULTILINE
+        )
+        texts = "".join((V1 / f"{name}.mlasm").read_text() for name in PROGRAMS)
+        first_ops = set(re.findall(r"(?:= |^ *)(\w+)", texts, re.MULTILINE))
+        self.assertIn("add", ops)
+        self.assertEqual(
+            [op for op in ops if "." not in op and op not in first_ops], []
+        )
 
     def test_the_server_reads_its_repository(self):
         models = shutil.copytree(V1 / "models", self.folder / "models")

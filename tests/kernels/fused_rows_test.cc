@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "kernels/builtin_ops.h"
 #include "runtime/op/evaluate.h"
 #include "runtime/op/rule_context.h"
@@ -180,6 +181,19 @@ TEST(FusedRowsTest, RefusesStepsThatDoNotFit) {
   EXPECT_THAT(ResultShape("fused", {{4}},
                           {{"steps", "reshape 0 [4]"}, {"outputs", Ints{1}}}),
               FailsWith("not an op that fuses"));
+}
+
+TEST(FusedRowsTest, AFormulaHasAtMost64Values) {
+  for (const char* op : {"fused", "fused_rows"}) {
+    const auto shape_with = [&](int num_steps) {
+      const std::vector<std::string> steps(num_steps, "neg 0");
+      return ResultShape(
+          op, {{4}},
+          {{"steps", absl::StrJoin(steps, "; ")}, {"outputs", Ints{1}}});
+    };
+    EXPECT_OK(shape_with(63));
+    EXPECT_THAT(shape_with(64), FailsWith("more than 64 operands and steps"));
+  }
 }
 
 // A run polls by estimated cost, so a loop of cheap estimates could not be

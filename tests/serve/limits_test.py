@@ -1,5 +1,6 @@
 """Deadlines, disconnects, overload, bad clients and shutting down."""
 
+import asyncio
 import contextlib
 import json
 import queue
@@ -10,6 +11,7 @@ import unittest
 
 import grpc
 import numpy as np
+from tritonclient.grpc import service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 from tests.serve.harness import (
@@ -298,6 +300,20 @@ class LimitsTest(ServerTest):
         self.assertIn(b"too many connections", body)
         connections[0].sendall(b"GET /v2 HTTP/1.1\r\n\r\n")
         self.assertEqual(read_response(connections[0])[0], 200)
+
+    def test_too_many_grpc_calls(self):
+        async def open_streams():
+            async with grpc.aio.insecure_channel(self.server.grpc_url) as channel:
+                stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+                calls = [stub.ModelStreamInfer() for _ in range(10_001)]
+                ends = [asyncio.create_task(call.details()) for call in calls]
+                return await next(asyncio.as_completed(ends, timeout=600))
+
+        self.add("wait", WAIT)
+        self.serve()
+        self.assertEqual(asyncio.run(open_streams()), "the server has too many calls")
+        client = self.client()
+        wait_until(lambda: client.outcome("wait", {"micros": i64(0)}) == "OK")
 
     def test_large_messages_share_a_budget(self):
         self.add("fill", FILL)

@@ -1,7 +1,6 @@
 """What the tests of the tools share."""
 
 import os
-import resource
 import subprocess
 import tempfile
 import unittest
@@ -9,18 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.support.caps import capped
+
 ROOT = Path.cwd()
 ENDLESS = """
     func @main() -> (last: i64) {
       %last = while true, 0 (%i, %previous) { yield true, %i }
       return %last
     }"""
-
-
-def cap_memory():
-    """For preexec_fn. A sanitizer's shadow memory would pass any cap."""
-    if "MLRT_SANITIZER" not in os.environ:
-        resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
 
 
 class ToolTest(unittest.TestCase):
@@ -58,7 +53,8 @@ class ToolTest(unittest.TestCase):
         return self.tool("run", "m.mlasm " + arguments, status, says, **options)
 
     def assert_refused_cheaply(self, arguments, says):
-        self.run_model(arguments, 2, says, preexec_fn=cap_memory)
+        with capped(mebibytes=64, cpu_seconds=5):
+            self.run_model(arguments, 2, says)
 
     def assert_saved(self, expected):
         with np.load("out.npz") as saved:

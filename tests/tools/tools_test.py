@@ -354,6 +354,9 @@ class RunTest(ToolTest):
         self.model("func @main() {}")
         Path("in.json").write_text("{}")
         self.tool("compile", "m.mlasm -o ./m.mlasm", 2, "it is an input")
+        self.tool("compile", "m.mlasm -o in.json", 2, "is not a compiled program")
+        for _ in range(2):
+            self.tool("compile", "m.mlasm -o any.name")
         self.run_model("--trace m.mlasm", 2, "it is an input")
         self.run_model("--inputs in.json --trace in.json", 2, "it is an input")
         self.run_model("--save out.json --trace out.json", 2, "the same file")

@@ -1,7 +1,6 @@
 #include "tools/serve/compile_apart.h"
 
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,10 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <vector>
 
@@ -25,7 +21,7 @@
 #include "api/compiler.h"
 #include "runtime/base/status.h"
 #include "tools/serve/config.h"
-#include "tools/tensor_files/json.h"
+#include "tools/serve/files.h"
 
 namespace mlrt::serve {
 namespace {
@@ -37,11 +33,6 @@ namespace fs = std::filesystem;
 // error to standard error.
 constexpr char kChildFlag[] = "--compile-for-parent";
 constexpr int kRefused = 2;
-
-absl::Status SystemError(std::string_view action, int error) {
-  return absl::UnavailableError(absl::StrCat(
-      "cannot ", action, ": ", std::generic_category().message(error)));
-}
 
 // Asio opens sockets without O_CLOEXEC.
 void CloseInheritedFiles() {
@@ -72,34 +63,6 @@ absl::Status CompileToStandardOutput(const std::string& path) {
 }
 
 }  // namespace
-
-MemoryFile::MemoryFile(std::string_view contents)
-    : descriptor_(memfd_create("mlrt-serve", MFD_CLOEXEC)) {
-  if (descriptor_ >= 0 && write(descriptor_, contents.data(),
-                                contents.size()) != std::ssize(contents))
-    close(std::exchange(descriptor_, -1));
-}
-
-MemoryFile::~MemoryFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-std::string MemoryFile::path() const {
-  return absl::StrCat("/proc/self/fd/", descriptor_);
-}
-
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return SystemError("read " + path, errno);
-  if (std::error_code error;
-      fs::file_size(path, error) > tools::kLargestJson && !error) {
-    return internal::Invalid(path, " is larger than the limit of ",
-                             tools::kLargestJson >> 20, " MiB");
-  }
-  std::ostringstream text;
-  text << file.rdbuf();
-  return std::move(text).str();
-}
 
 absl::StatusOr<Program> CompileApart(const std::string& model_path,
                                      const std::string& config_text,

@@ -8,32 +8,12 @@
 #define MLRT_TOOLS_SERVE_COMPILE_APART_H_
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "api/mlrt.h"
 
 namespace mlrt::serve {
-
-// A file in memory that has no name, so that no other program changes it.
-class MemoryFile {
- public:
-  explicit MemoryFile(std::string_view contents = "");
-  MemoryFile(const MemoryFile&) = delete;
-  ~MemoryFile();
-
-  int descriptor() const {
-    return descriptor_;
-  }  // Negative if it could not be made.
-  std::string path() const;
-
- private:
-  int descriptor_;
-};
-
-// Copies the contents of a file, which is safe even while it changes.
-absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // The result depends on no file. An Unavailable error is not the model's fault.
 absl::StatusOr<Program> CompileApart(const std::string& model_path,

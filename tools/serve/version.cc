@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "runtime/base/status.h"
 #include "tools/serve/compile_apart.h"
+#include "tools/serve/files.h"
 #include "tools/serve/log.h"
 #include "tools/tensor_files/json.h"
 #include "tools/tensor_files/ports.h"

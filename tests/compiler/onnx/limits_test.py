@@ -1,5 +1,6 @@
 """Models that are very large or deep, and small files that claim to be."""
 
+import os
 import unittest
 
 import harness
@@ -8,7 +9,13 @@ from harness import assert_same, parse, run
 from numpy import float32 as f32
 from onnx import TensorProto, helper
 
+from tests.support.caps import capped
+
 X = {"x": f32([1, 2])}
+
+
+def setUpModule():
+    unittest.enterModuleContext(capped(mebibytes=400, cpu_seconds=15))
 
 
 def calls(depth, step, last="c = Neg (a)", first="y = local.F0 (x)", takes=""):
@@ -59,6 +66,18 @@ class ExpansionTest(unittest.TestCase):
         )
         self.assert_too_large(model)
 
+    def test_few_nodes_that_each_make_many_values(self):
+        rnn = """
+            shape = Constant <value_ints = [1, 1, 2]> ()
+            x = Reshape (a, shape)
+            w = Constant <value = float[1,2,2] {1, 2, 3, 4}> ()
+            y, h = RNN <hidden_size = 2> (x, w, w)
+            c = Squeeze (h)"""
+        model = calls(17, "b = NEXT (a)  c = NEXT (b)", last=rnn)
+        most = 250_000 + model.ByteSize()
+        with self.assertRaisesRegex(harness.Refused, f"limit of {most} values"):
+            run(model, X)
+
     def test_a_long_name_is_not_copied_to_each_instruction(self):
         model = parse("g (float[2] x) => (float[2] y) { y = Concat (x, x) }")
         model.graph.node[0].name = "é" * 100_000
@@ -88,6 +107,15 @@ class SizeTest(unittest.TestCase):
             f"g (float[2] x) => (float[2] v{count}) {{ v0 = Identity (x) {nodes} }}"
         )
         assert_same(run(model, X), [X["x"] * (count + 1)], 0)
+
+    @unittest.skipIf("MLRT_SANITIZER" in os.environ, "its memory has no cap")
+    def test_a_model_within_the_limits_may_find_no_memory(self):
+        model = calls(18, "b = NEXT (a)  c = NEXT (b)")
+        with (
+            capped(mebibytes=32, cpu_seconds=15),
+            self.assertRaisesRegex(harness.Refused, "out of memory"),
+        ):
+            run(model, X)
 
     def nested_loops(self, depth):
         model = parse("g (float[2] x) => (float[2] y) <int64 once = {1}> {}")

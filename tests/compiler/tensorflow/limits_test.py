@@ -12,7 +12,13 @@ from graphs import Dims, Graph, Refused, Stopped, f32, i32, run, shape_proto
 from numpy.testing import assert_array_equal
 from saved_models import meta_graph, save, sorted_table, varints, write_checkpoint
 
+from tests.support.caps import capped
+
 TOO_LARGE = "1000000 nodes or 256 MiB"
+
+
+def setUpModule():
+    unittest.enterModuleContext(capped(mebibytes=400, cpu_seconds=15))
 
 
 def calls(g, depth, copies, last=lambda f, x: [f.Neg(x)]):
@@ -80,7 +86,15 @@ class GraphTest(unittest.TestCase):
         stacks = ["^" + g.StackV2(-1, elem_type=f32) for _ in range(3000)]
         branches = [g.function(lambda f: [])] * 3000
         y = g.Case(g.Identity(g.input("i", i32), *stacks), branches=branches)
-        self.assertRaisesRegex(Refused, "8000000 steps", g.run, g.Neg(1, "^" + y))
+        self.assertRaisesRegex(
+            Refused, r"limit of \d{6,7} steps", g.run, g.Neg(1, "^" + y)
+        )
+
+    def test_few_nodes_that_each_make_many_values(self):
+        g = Graph()
+        unpack = calls(g, 10, 2, lambda f, x: [f.Unpack(x, num=2**12)])
+        y = g.PartitionedCall(g.input("x", dims=None), f=unpack)
+        self.assertRaisesRegex(Refused, r"limit of 25\d{4} values", g.run, y)
 
     def test_a_switch_has_at_most_1024_branches(self):
         g = Graph()

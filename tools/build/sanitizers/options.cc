@@ -21,6 +21,11 @@ const char* __ubsan_default_options() {
   return MLRT_COMMON_OPTIONS ":print_stacktrace=1";
 }
 
+// A task that is still queued at exit lies in oneTBB's own heap, where the leak
+// check does not look for pointers.
+const char* __lsan_default_suppressions() { return "leak:StartWorker\n"; }
+const char* __lsan_default_options() { return "print_suppressions=0"; }
+
 // A test kills its server, so a report must end the process at once.
 const char* __tsan_default_options() {
   return MLRT_COMMON_OPTIONS ":halt_on_error=1";

@@ -2,8 +2,8 @@
 // take them from here, and naming what is already named changes nothing, which
 // is why a file survives a trip through text byte for byte.
 
-#ifndef MLRT_COMPILER_TEXT_NAMING_H_
-#define MLRT_COMPILER_TEXT_NAMING_H_
+#ifndef MLRT_COMPILER_IR_NAMING_H_
+#define MLRT_COMPILER_IR_NAMING_H_
 
 #include <cstdint>
 #include <string>
@@ -43,4 +43,4 @@ class ConstantPool {
 
 }  // namespace mlrt::internal
 
-#endif  // MLRT_COMPILER_TEXT_NAMING_H_
+#endif  // MLRT_COMPILER_IR_NAMING_H_

@@ -1,4 +1,4 @@
-#include "compiler/text/naming.h"
+#include "compiler/ir/naming.h"
 
 #include <cstdint>
 #include <string>

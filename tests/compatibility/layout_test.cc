@@ -1,0 +1,33 @@
+// A host is compiled with the layouts of the API's structs. If one changes, the
+// inline namespace needs a new name, here and in tools/package/rules.bzl, so
+// that a host that was not rebuilt fails to load rather than corrupts its
+// memory.
+
+#include "api/batcher.h"
+#include "api/compiler.h"
+#include "api/mlrt.h"
+#include "gtest/gtest.h"
+
+namespace mlrt {
+namespace {
+
+TEST(LayoutTest, IsThatOfTheInlineNamespace) {
+  EXPECT_EQ(sizeof(v1::BatchOptions), 48);
+  EXPECT_EQ(sizeof(v1::CompileOptions), 288);
+  EXPECT_EQ(sizeof(v1::HostOp), 120);
+  EXPECT_EQ(sizeof(v1::LoopProfile), 176);
+  EXPECT_EQ(sizeof(v1::LoopReport), 232);
+  EXPECT_EQ(sizeof(v1::NamedValue), 64);
+  EXPECT_EQ(sizeof(v1::OpProfile), 88);
+  EXPECT_EQ(sizeof(v1::Port), 120);
+  EXPECT_EQ(sizeof(v1::Profile), 72);
+  EXPECT_EQ(sizeof(v1::RunOptions), 160);
+  EXPECT_EQ(sizeof(v1::RunStats), 32);
+  EXPECT_EQ(sizeof(v1::RuntimeOptions), 40);
+  EXPECT_EQ(sizeof(v1::Subscription), 56);
+  EXPECT_EQ(sizeof(v1::Tensor), 16);
+  EXPECT_EQ(sizeof(v1::TensorType), 40);
+}
+
+}  // namespace
+}  // namespace mlrt
