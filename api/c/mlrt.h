@@ -328,7 +328,8 @@ mlrt_error* mlrt_load_model(const char* path,
 // Compiles .mlasm text.
 mlrt_error* mlrt_assemble(const char* text, const mlrt_compile_options* options,
                           mlrt_program** out);
-// Writes a .mlrt file, whole or not at all.
+// Writes a .mlrt file, whole or not at all. It replaces an existing file only
+// if that is a compiled program or is named .mlrt.
 mlrt_error* mlrt_compile_to_file(const char* model_path,
                                  const char* output_path,
                                  const mlrt_compile_options* options);

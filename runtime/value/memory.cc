@@ -74,8 +74,8 @@ void Evict(size_t size_class) {
 }
 
 // Blocks wander between threads, so under mixed work every cache would fill up
-// with blocks that it has no use for. A steady loop has no misses, and keeps
-// its own.
+// with blocks that it has no use for. A loop that its cache serves has no
+// misses, and keeps its blocks.
 [[gnu::noinline]] void NoteMiss() {
   if (++cache.misses < kMissesPerHalving) return;
   cache.misses = 0;

@@ -71,9 +71,12 @@ class CompatibilityTest(unittest.TestCase):
                 )
 
     def test_tuning_files_still_name_the_loops_of_their_models(self):
-        for model in ("loops.onnx", "loops.pb", "loops.mlasm"):
+        sources = {name: name for name in ("loops.onnx", "loops.pb", "loops.mlasm")}
+        # The compiler removed one of the loops of these two.
+        sources |= {"loops.mlrt": "loops.mlasm", "loops.dump.mlasm": "loops.mlasm"}
+        for model, source in sources.items():
             with self.subTest(model):
-                tuning = V1 / f"{model}.tuning.json"
+                tuning = V1 / f"{source}.tuning.json"
                 self.assert_outputs("loops", V1 / model, "--tuning", tuning)
 
     def test_later_ops_cannot_take_the_names_of_hosts(self):

@@ -109,7 +109,9 @@ void CompileIfChild(int argc, char** argv) {
   CloseInheritedFiles();
   const absl::Status status = CompileToStandardOutput(argv[2]);
   std::fputs(std::string(status.message()).c_str(), stderr);
-  std::_Exit(status.ok() ? 0 : absl::IsUnavailable(status) ? 1 : kRefused);
+  const bool may_pass =
+      absl::IsUnavailable(status) || absl::IsResourceExhausted(status);
+  std::_Exit(status.ok() ? 0 : may_pass ? 1 : kRefused);
 }
 
 }  // namespace mlrt::serve
