@@ -18,6 +18,11 @@ namespace internal {
 class CancelSignal;
 class OpRegistry;
 class Scheduler;
+
+// What a std::bad_alloc becomes where a program is read, made or written.
+inline absl::Status NoMemoryForProgram() {
+  return absl::ResourceExhaustedError("out of memory for the model");
+}
 }  // namespace internal
 
 inline namespace v1 {

@@ -182,10 +182,6 @@ absl::StatusOr<Module> ImportAndCompile(const std::string& path,
   return module;
 }
 
-absl::Status NoMemoryToCompile() {
-  return absl::ResourceExhaustedError("out of memory while loading the model");
-}
-
 // A model may be many files, under any names. Only a compiled program can be
 // made again, so nothing else is replaced.
 absl::Status CheckReplaceable(const std::string& path) {
@@ -212,7 +208,7 @@ absl::StatusOr<Program> LoadModel(const std::string& path,
   MLRT_ASSIGN_OR_RETURN(Module module, ImportAndCompile(path, *ops, options));
   return Access::MakeProgram(std::move(module), ops);
 } catch (const std::bad_alloc&) {
-  return NoMemoryToCompile();
+  return internal::NoMemoryForProgram();
 }
 
 absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
@@ -223,7 +219,7 @@ absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
   MLRT_RETURN_IF_ERROR(Compile(module, *ops, options, options.optimize));
   return Access::MakeProgram(std::move(module), ops);
 } catch (const std::bad_alloc&) {
-  return NoMemoryToCompile();
+  return internal::NoMemoryForProgram();
 }
 
 absl::Status CompileToFile(const std::string& model_path,
@@ -236,18 +232,22 @@ absl::Status CompileToFile(const std::string& model_path,
                         ImportAndCompile(model_path, *ops, options));
   return internal::WriteModuleFile(module, output_path);
 } catch (const std::bad_alloc&) {
-  return NoMemoryToCompile();
+  return internal::NoMemoryForProgram();
 }
 
-absl::StatusOr<std::string> ToBytes(const Program& program) {
+absl::StatusOr<std::string> ToBytes(const Program& program) try {
   return internal::WriteModule(Access::ExecutableOf(program).module);
+} catch (const std::bad_alloc&) {
+  return internal::NoMemoryForProgram();
 }
 
 absl::StatusOr<std::string> Disassemble(const std::string& path,
-                                        const HostOps& ops) {
+                                        const HostOps& ops) try {
   MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
   MLRT_ASSIGN_OR_RETURN(const Module module, ReadCompiled(path, *registry));
   return internal::PrintModule(module);
+} catch (const std::bad_alloc&) {
+  return internal::NoMemoryForProgram();
 }
 
 std::vector<std::string> PassNames() { return internal::PassNames(); }

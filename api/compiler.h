@@ -80,7 +80,7 @@ absl::StatusOr<Program> Assemble(std::string_view text,
                                  const CompileOptions& options = {});
 
 // Writes a .mlrt file, whole or not at all. It replaces an existing file only
-// if that is a compiled program or is named .mlrt.
+// if that is empty, is a compiled program or is named .mlrt.
 absl::Status CompileToFile(const std::string& model_path,
                            const std::string& output_path,
                            const CompileOptions& options = {});

@@ -42,7 +42,7 @@ const std::vector<Tensor>& OpCall::inputs() const { return impl_->inputs; }
 
 void OpCall::Complete(absl::StatusOr<std::vector<Tensor>> outputs) const {
   if (!outputs.ok()) {
-    // That code means the run's own memory limit.
+    // That code means that the run itself lacks memory or fibers.
     return impl_->call->Complete(
         absl::IsResourceExhausted(outputs.status())
             ? absl::UnavailableError(outputs.status().message())

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <variant>
@@ -122,7 +123,7 @@ absl::Status Access::BindInputs(const Program& program, const Values& inputs,
 }
 
 absl::StatusOr<Program> Program::Load(const std::string& path,
-                                      const HostOps& ops) {
+                                      const HostOps& ops) try {
   MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
   MLRT_ASSIGN_OR_RETURN(internal::Module module,
                         internal::ReadModuleFile(path, *registry));
@@ -130,10 +131,12 @@ absl::StatusOr<Program> Program::Load(const std::string& path,
       Access::MakeProgram(std::move(module), registry);
   if (!program.ok()) return internal::WithContext(program.status(), path);
   return program;
+} catch (const std::bad_alloc&) {
+  return internal::NoMemoryForProgram();
 }
 
 absl::StatusOr<Program> Program::FromBytes(std::string_view bytes,
-                                           const HostOps& ops) {
+                                           const HostOps& ops) try {
   MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
   // A tensor's bytes are aligned as the weights need.
   MLRT_ASSIGN_OR_RETURN(
@@ -146,6 +149,8 @@ absl::StatusOr<Program> Program::FromBytes(std::string_view bytes,
       internal::ReadModule({owner->data<char>(), bytes.size()}, owner,
                            *registry));
   return Access::MakeProgram(std::move(module), registry);
+} catch (const std::bad_alloc&) {
+  return internal::NoMemoryForProgram();
 }
 
 const std::vector<Port>& Program::inputs() const { return impl_->inputs; }

@@ -48,8 +48,8 @@ const char* mlrt_version(void);
 // ---- Errors ----
 
 // The numbers are those of absl::StatusCode and gRPC. A host's op may fail with
-// any other of those, up to 16. MLRT_RESOURCE_EXHAUSTED means a run's own
-// memory limit, so from an op it becomes MLRT_UNAVAILABLE.
+// any other of those, up to 16. MLRT_RESOURCE_EXHAUSTED means that mlrt itself
+// lacks memory or fibers, so from an op it becomes MLRT_UNAVAILABLE.
 typedef int32_t mlrt_code;
 enum {
   MLRT_OK = 0,
@@ -329,7 +329,7 @@ mlrt_error* mlrt_load_model(const char* path,
 mlrt_error* mlrt_assemble(const char* text, const mlrt_compile_options* options,
                           mlrt_program** out);
 // Writes a .mlrt file, whole or not at all. It replaces an existing file only
-// if that is a compiled program or is named .mlrt.
+// if that is empty, is a compiled program or is named .mlrt.
 mlrt_error* mlrt_compile_to_file(const char* model_path,
                                  const char* output_path,
                                  const mlrt_compile_options* options);

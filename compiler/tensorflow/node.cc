@@ -135,7 +135,8 @@ int64_t Node::Int(std::string_view name, std::optional<int64_t> fallback) {
 int Node::Count(std::string_view name) {
   const int64_t count = Int(name);
   if (count >= 1 && count <= kMostOutputs) return static_cast<int>(count);
-  Fail(absl::StrCat("attribute '", name, "' is out of range"));
+  Fail(absl::StrCat("attribute '", name, "' is ", count,
+                    ", and must be from 1 to ", kMostOutputs));
   return 1;
 }
 

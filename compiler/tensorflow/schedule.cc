@@ -127,7 +127,9 @@ class Scheduler {
     if (inner == context && role(first) != Role::kMerge) {
       if (++copies_[first] > kMostCopies) {
         return Invalid("node '", graph_.nodes[first].name,
-                       "' is needed by the tests and bodies of too many loops");
+                       "' is needed by the tests and bodies of too many loops: "
+                       "the limit is ",
+                       kMostCopies, " copies of a node");
       }
       if (role(first) != Role::kLoopMerge &&
           role(first) != Role::kNextIteration)

@@ -285,8 +285,10 @@ absl::StatusOr<Attributes> ParseAttributes(
       return lexer.ErrorAt(start,
                            Invalid("attribute '", name, "' is given twice"));
     }
-    if (++count > kMaxAttributes)
-      return lexer.ErrorAt(start, Invalid("too many attributes"));
+    if (++count > kMaxAttributes) {
+      return lexer.ErrorAt(
+          start, Invalid("more attributes than the limit of ", kMaxAttributes));
+    }
     MLRT_RETURN_IF_ERROR(lexer.Expect("="));
     const auto spec = std::ranges::find(specs, name, &AttributeSpec::name);
     MLRT_ASSIGN_OR_RETURN(

@@ -20,12 +20,13 @@
 namespace mlrt::internal {
 namespace {
 
-// Not absl::ErrnoToStatus, for which a full disk is ResourceExhausted: that
-// code is reserved for a run's memory limit.
+// Not absl::ErrnoToStatus, for which a full disk is ResourceExhausted: callers
+// take that code for a lack of memory.
 absl::Status FileError(std::string_view action, const std::string& path) {
   const int error = errno;
-  return absl::Status(error == ENOENT ? absl::StatusCode::kNotFound
-                                      : absl::StatusCode::kFailedPrecondition,
+  return absl::Status(error == ENOENT   ? absl::StatusCode::kNotFound
+                      : error == ENOMEM ? absl::StatusCode::kResourceExhausted
+                                        : absl::StatusCode::kFailedPrecondition,
                       absl::StrCat("cannot ", action, " ", path, ": ",
                                    std::generic_category().message(error)));
 }

@@ -114,7 +114,11 @@ class Execution final : private Task {
     if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, run);
     if (HasDeadline()) run.job.AddTimer(deadline(), [this] { Expire(); });
     const absl::StatusOr<Fiber*> fiber = run.job.NewFiber(*this);
-    return fiber.ok() ? *fiber : End(fiber.status());
+    if (fiber.ok()) return *fiber;
+    // If the budget granted the stack, other runs have all the fibers.
+    return End(run.budget->peak() > 0
+                   ? absl::UnavailableError(fiber.status().message())
+                   : fiber.status());
   }
 
   void Expire() {

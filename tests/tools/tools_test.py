@@ -271,6 +271,16 @@ class RunTest(ToolTest):
                 self.run_model(f"--input n=4 --threads 4 {arguments}"), printed + "\n"
             )
 
+    def test_limits_of_the_text_language(self):
+        attributes = ", ".join(f"a{index} = 1" for index in range(200_000))
+        for body, words in [
+            ("if true {" * 200_000, "deeper than the limit of 64"),
+            ("%x = neg f32[99999,99999] 1", "more than 256 MiB in all"),
+            (f"%x = neg 1 {{{attributes}}}", "attributes than the limit of 256"),
+        ]:
+            self.model(f"func @main() {{ {body} }}")
+            self.assert_refused_cheaply("", words)
+
     def test_wrong_and_missing_inputs(self):
         self.identity(speech="f32[?,2]")
         for arguments in ("", "--input speech=[1]", "--input speach=[[1,2]]"):

@@ -100,7 +100,10 @@ absl::StatusOr<Program> CompileApart(const std::string& model_path,
   if (WEXITSTATUS(status) == kRefused) return absl::InvalidArgumentError(said);
   if (WEXITSTATUS(status) != 0) return absl::UnavailableError(said);
   warnings = absl::StrSplit(said, '\n', absl::SkipEmpty());
-  return Program::Load(program.path());
+  absl::StatusOr<Program> loaded = Program::Load(program.path());
+  if (absl::IsResourceExhausted(loaded.status()))
+    return absl::UnavailableError(loaded.status().message());
+  return loaded;
 }
 
 void CompileIfChild(int argc, char** argv) {

@@ -10,6 +10,7 @@ from ._errors import (
     InvalidArgumentError,
     MemoryLimitError,
     NotFoundError,
+    UnavailableError,
     UnsupportedError,
 )
 from ._model import Model, RunOptions, Session, from_bytes, load
@@ -29,6 +30,7 @@ __all__ = [
     "RunOptions",
     "Session",
     "Stream",
+    "UnavailableError",
     "UnsupportedError",
     "from_bytes",
     "load",

@@ -22,7 +22,11 @@ class DeadlineExceededError(Error, TimeoutError):
 
 
 class MemoryLimitError(Error, MemoryError):
-    """A run needs more than its memory limit."""
+    """A run needs too much memory or too many fibers, or a model does not fit."""
+
+
+class UnavailableError(Error):
+    """Other runs have all the fibers. A later try may pass."""
 
 
 # By absl::StatusCode. The extension module reads this.
@@ -32,4 +36,5 @@ BY_CODE: dict[int, type[Error]] = {
     5: NotFoundError,
     8: MemoryLimitError,
     12: UnsupportedError,
+    14: UnavailableError,
 }

@@ -104,7 +104,7 @@ class GraphTest(unittest.TestCase):
     def test_the_number_of_outputs(self):
         g = Graph()
         y = g.Unpack(g.input("x", dims=None), num=2**16 + 1)
-        self.assertRaisesRegex(Refused, "'num' is out of range", g.run, y)
+        self.assertRaisesRegex(Refused, "'num' is 65537.* 1 to 65536", g.run, y)
 
     def test_large_repeats_are_left_to_the_run(self):
         g = Graph()

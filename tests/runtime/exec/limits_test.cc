@@ -2,10 +2,12 @@
 // later.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -399,6 +401,21 @@ TEST(MemoryTest, RuntimesTogetherLeaveTheProcessSomeMappings) {
                      {Int(12'000)}));
   EXPECT_LE(most_stacks, Context::MaxStacksInProcess() * 7 / 8);
   signal.Cancel();
+}
+
+TEST(MemoryTest, ARunThatFindsNoFiberIsNotBlamed) {
+  const auto program = LoadText("func @main() {}", TestOps());
+  EXPECT_EQ(
+      RunUnder({.threads = 1}, *program, {}, {.max_memory = 1}).status().code(),
+      absl::StatusCode::kResourceExhausted);
+  std::array<FiberPool, 2> pools;
+  std::vector<std::pair<FiberPool*, Fiber*>> taken;
+  for (FiberPool& pool : pools) {
+    while (Fiber* fiber = pool.Acquire()) taken.emplace_back(&pool, fiber);
+  }
+  EXPECT_EQ(Execute(*program, *NewArenaScheduler(1), {}, {}).status().code(),
+            absl::StatusCode::kUnavailable);
+  for (const auto& [pool, fiber] : taken) pool->Release(fiber);
 }
 
 }  // namespace
