@@ -189,12 +189,13 @@ absl::Status CheckReplaceable(const std::string& path) {
   if (internal::KindByName(path) == FileKind::kCompiled ||
       !std::filesystem::is_regular_file(path, error))
     return absl::OkStatus();
-  MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
-                        internal::MapFile(path));
-  if (file.bytes.empty() ||
-      file.bytes.starts_with(
-          {internal::kFileMagic.data(), internal::kFileMagic.size()}))
+  const absl::StatusOr<internal::MappedFile> file = internal::MapFile(path);
+  if (file.ok() && (file->bytes.empty() ||
+                    file->bytes.starts_with({internal::kFileMagic.data(),
+                                             internal::kFileMagic.size()})))
     return absl::OkStatus();
+  if (!file.ok() && !absl::IsInvalidArgument(file.status()))
+    return file.status();
   return Invalid("cannot write ", path,
                  ": it exists, and is not a compiled program");
 }

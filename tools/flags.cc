@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "api/c/mlrt.h"
 #include "tools/console.h"
 
 namespace mlrt::tools {
@@ -219,8 +220,12 @@ void AddLimits(CLI::App& app, RunOptions& options) {
 }
 
 void Parse(CLI::App& app, int argc, char** argv) {
+  app.set_version_flag("--version", absl::StrCat("mlrt ", mlrt_version()),
+                       "Print the release and exit");
   try {
     app.parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    std::exit(Print(absl::StrCat(version.what(), "\n")));
   } catch (const CLI::Success&) {
     std::exit(Print(app.help()));
   } catch (const CLI::ParseError& error) {

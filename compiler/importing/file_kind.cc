@@ -61,13 +61,6 @@ constexpr struct {
 std::optional<Guess> GuessText(std::string_view start) {
   if (absl::StrContains(start, "func @"))
     return Guess{FileKind::kText, "mlrt's text; give it the extension .mlasm"};
-  start = absl::StripLeadingAsciiWhitespace(
-      absl::StripPrefix(start, "\xEF\xBB\xBF"));
-  if (absl::StartsWithIgnoreCase(start, "<!doctype html") ||
-      absl::StartsWithIgnoreCase(start, "<html")) {
-    return Guess{FileKind::kOther,
-                 "a web page; download the model's own file instead"};
-  }
   if (absl::StrContains(start, "ir_version:")) {
     return Guess{FileKind::kOther,
                  "an ONNX model in text form; save it in "

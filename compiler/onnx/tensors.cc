@@ -68,9 +68,11 @@ absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
   const auto escapes = [](const fs::path& path) {
     return path.empty() || path.is_absolute() || *path.begin() == "..";
   };
-  absl::Status outside = Invalid("external data '", location,
-                                 "' is not inside the model's folder");
-  if (escapes(relative)) return outside;
+  const auto outside = [&](std::string_view advice) {
+    return Invalid("external data '", location,
+                   "' is not inside the model's folder", advice);
+  };
+  if (escapes(relative)) return outside("");
   std::error_code error;
   const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
   fs::path file;
@@ -80,7 +82,10 @@ absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
                    "': ", error.message(),
                    "; it must be copied along with the model");
   }
-  if (escapes(file.lexically_relative(root))) return outside;
+  if (escapes(file.lexically_relative(root)))
+    return outside(
+        ": a symbolic link leads out of it; copy the files into one folder, as "
+        "`cp -rL` does");
   return file;
 }
 

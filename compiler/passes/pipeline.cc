@@ -124,6 +124,11 @@ class Pipeline {
       Simplify();
     if (Apply({"count-loops"})) Simplify();
     NoteLoopValues(context_);
+    // A limit on sweeps is for the model's loops, and not for ours.
+    InferOptions& inference = context_.inference;
+    inference.max_sweeps =
+        std::max(inference.max_sweeps, InferOptions().max_sweeps);
+    inference.widening_is_an_error = false;
     if (Apply({"reserved-lists"})) Simplify();
     if (Apply({"distribute"}))
       Apply({"fold", "common-subexpressions", "dead-code"});

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -15,6 +16,9 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -57,6 +61,17 @@ bool GiveName(int unnamed, const std::string& path) {
                 path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
+// What a failed download leaves. Raw weights have no format to show that by.
+bool IsWebPage(std::string_view bytes) {
+  const std::string_view start = absl::StripLeadingAsciiWhitespace(
+      absl::StripPrefix(bytes.substr(0, 1024), "\xEF\xBB\xBF"));
+  constexpr std::string_view kBeginnings[] = {"<!doctype ", "<html", "<?xml ",
+                                              "<error>"};
+  return std::ranges::any_of(kBeginnings, [&](std::string_view beginning) {
+    return absl::StartsWithIgnoreCase(start, beginning);
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<MappedFile> MapFile(const std::string& path) {
@@ -79,6 +94,11 @@ absl::StatusOr<MappedFile> MapFile(const std::string& path) {
     return Invalid(path,
                    " is a Git LFS pointer and not the file itself; run "
                    "`git lfs pull`");
+  }
+  if (IsWebPage(mapped.bytes)) {
+    return Invalid(
+        path,
+        " is a web page or XML, and not the file itself; download it again");
   }
   return mapped;
 }

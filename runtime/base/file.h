@@ -16,6 +16,7 @@ struct MappedFile {
 };
 
 // Maps a regular file for reading. It must not change while it is mapped.
+// Refuses a Git LFS pointer or a web page, which stand in for the real file.
 absl::StatusOr<MappedFile> MapFile(const std::string& path);
 
 // Makes `pieces`, one after another, the contents of `path`. Whatever happens,

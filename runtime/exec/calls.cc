@@ -103,11 +103,12 @@ class AsyncFunction final : public Child {
 // loop that only forwards cannot run ahead of its window.
 class Forwarder final : public Child {
  public:
-  Forwarder(Interpreter& parent, Value future)
-      : Child(parent), future_(std::move(future)) {}
+  Forwarder(Interpreter& parent, const Detail& detail, Value future)
+      : Child(parent), detail_(detail), future_(std::move(future)) {}
 
  private:
   bool Work(Interpreter& interpreter) override {
+    interpreter.strand->forward = &detail_;
     Value value;
     if (!interpreter.Await(std::move(future_), value)) return false;
     interpreter.Fulfil(*promises[0], std::move(value));
@@ -115,6 +116,7 @@ class Forwarder final : public Child {
     return true;
   }
 
+  const Detail& detail_;
   Value future_;
 };
 
@@ -168,7 +170,8 @@ bool ForwardStep(Interpreter& interpreter, Frame& frame, const Detail& detail) {
     interpreter.Fulfil(*Cell::Of(frame.Take(detail, 0)), std::move(value));
     return true;
   }
-  auto child = std::make_unique<Forwarder>(interpreter, std::move(future));
+  auto child =
+      std::make_unique<Forwarder>(interpreter, detail, std::move(future));
   child->promises.push_back(Cell::Of(frame.Take(detail, 0)));
   return Child::Start(interpreter, std::move(child));
 }

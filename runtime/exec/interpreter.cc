@@ -74,7 +74,7 @@ bool Interpreter::Execute(Frame& frame) {
 bool Interpreter::Fail(const absl::Status& error) {
   if (absl::IsResourceExhausted(error)) run.Stop(error);
   if (run.ShouldAbort(*strand)) return false;
-  const Detail* at = strand->frame == nullptr ? nullptr : strand->frame->at;
+  const Detail* at = strand->at();
   const absl::Status named =
       at == nullptr ? error : WithContext(error, at->instruction->name());
   const std::string place = strand->DescribePlace();

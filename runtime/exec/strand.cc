@@ -73,11 +73,15 @@ std::string Strand::DescribePlace() const {
     absl::StrAppend(&text, text.empty() ? "" : ", ", "iteration ", iteration);
     if (!loop.name.empty()) absl::StrAppend(&text, " of '", loop.name, "'");
   }
-  if (frame != nullptr && frame->at != nullptr &&
-      !frame->at->instruction->location.empty()) {
-    absl::StrAppend(&text, ", at ", frame->at->instruction->location);
+  if (at() != nullptr && !at()->instruction->location.empty()) {
+    absl::StrAppend(&text, text.empty() ? "" : ", ", "at ",
+                    at()->instruction->location);
   }
   return text;
+}
+
+const Detail* Strand::at() const {
+  return frame != nullptr ? frame->at : forward;
 }
 
 }  // namespace mlrt::internal

@@ -53,12 +53,15 @@ struct Strand {
   // "in @FUNCTION, iteration 3 of 'outer', iteration 0 of 'inner', at
   // LOCATION".
   std::string DescribePlace() const;
+  // The instruction that it is at, if that is known.
+  const Detail* at() const;
 
   const Fork* const fork = nullptr;
   int64_t iteration = 0;
   int64_t num_forks = 0;
   int depth = 0;  // Of calls and forks.
   Frame* frame = nullptr;
+  const Detail* forward = nullptr;  // What it does instead of running a frame.
 
   // A future that is ready once all earlier effects have happened, or none if
   // they have. Each child with effects takes it over, and hands on a new one.

@@ -123,7 +123,7 @@ class NumpyFilesTest(ToolTest):
             "JSON": b'{"x": 1}',
             "a Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
             "a Python pickle": pickle.dumps(np.array(1)),
-            "a web page": b"<!DOCTYPE html>",
+            "a web page": b"\r\n\r\n<!DOCTYPE html>",
             "empty": b"",
         }
         for flag, name, expected in [
@@ -299,6 +299,7 @@ class RunTest(ToolTest):
             self.assertEqual(self.run_model(arguments, 2, "mlrt-run: "), "")
         self.tool("run", "absent.onnx", 2, "absent.onnx")
         self.assertIn("--max-memory", self.tool("run", "--help"))
+        self.assertRegex(self.tool("run", "--version"), r"^mlrt \d+\.\d+\.\d+\n$")
 
     def test_expect(self):
         self.identity(x="f32[?]", n="i64")

@@ -39,8 +39,7 @@ absl::Status Explain(const absl::Status& error, std::string_view bytes,
       {"\x93NUMPY", kNpy},
       {"PK\3\4", kNpz},
       {"{", kJson},
-      {"\x80", "a Python pickle"},
-      {"<", "a web page or XML"}};
+      {"\x80", "a Python pickle"}};
   for (const auto& [beginning, found] : kBeginnings) {
     if (bytes.starts_with(beginning) && found != format)
       return Invalid("it is ", found, ", and not ", format);

@@ -77,7 +77,9 @@ Table Tabulate(const RaceResult& race, const std::string& time_heading) {
              ? SpellInterval(result.speedup)
              : "-",
          SpellBytes(result.peak_memory),
-         result.window == race.chosen ? "chosen" : ""});
+         result.window == race.chosen ? "chosen"
+         : result.has_interval()      ? ""
+                                      : "few rounds"});
   }
   return table;
 }

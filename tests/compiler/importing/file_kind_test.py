@@ -68,6 +68,7 @@ class FileKindTest(unittest.TestCase):
                 (b"", "empty; save or download it again"),
                 (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
                 (b"\n<!DOCTYPE html>\n<html>", "a web page"),
+                (b'<?xml version="1.0"?><Error>', "a web page or XML"),
             ]:
                 self.assert_refused(f"model.{extension}", contents, words)
 

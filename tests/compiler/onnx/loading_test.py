@@ -158,11 +158,14 @@ class ExternalDataTest(unittest.TestCase):
                 ),
             ):
                 self.run_with(location)
+        with self.assertRaisesRegex(harness.Refused, "symbolic link.*copy"):
+            self.run_with("link.bin")
 
     def test_bad_ranges_and_files(self):
         (self.folder / "lfs.bin").write_text(
             "version https://git-lfs.github.com/spec/v1\n"
         )
+        (self.folder / "page.bin").write_text("\n<HTML><body>Sign in</body></HTML>")
         for location, entries, words in [
             ("data/weights.bin", {"offset": 8}, "does not hold.*truncated"),
             ("data/weights.bin", {"offset": 2**64 - 4}, "does not hold"),
@@ -171,6 +174,7 @@ class ExternalDataTest(unittest.TestCase):
             ("data", {}, "not a regular file"),
             ("absent.bin", {}, "cannot open.*copied along with the model"),
             ("lfs.bin", {}, "lfs.bin is a Git LFS pointer"),
+            ("page.bin", {}, "page.bin is a web page"),
         ]:
             with self.subTest(words), self.assertRaisesRegex(harness.Refused, words):
                 self.run_with(location, **entries)

@@ -62,6 +62,23 @@ TEST(ShapeSweepsTest, AnExplicitLimitMakesThatAnError) {
   EXPECT_OK(Assemble(Relay(12), "t", {.max_shape_iterations = 20}));
 }
 
+TEST(ShapeSweepsTest, TheLimitIsNotForTheLoopsThatPassesMake) {
+  constexpr std::string_view kTwoLayers = R"(
+    func @main(%xs: f32[100,64], %w: f32[64,64], %start: f32[64]) -> (last: f32[64]) {
+      %a, %b = while true, %start, %start (%i, %low, %high) {
+        %x = gather %xs, %i
+        %sum = add %x, %low
+        %next_low = tanh %sum
+        %y = matmul %next_low, %w
+        %next_high = mul %y, %high
+        %more = less %i, 99
+        yield %more, %next_low, %next_high
+      }
+      return %b
+    })";
+  EXPECT_OK(Assemble(kTwoLayers, "t", {.max_shape_iterations = 1}));
+}
+
 TEST(ShapeSweepsTest, AnAssignmentStaysValidWhenLessBecomesKnown) {
   // The element is a scalar, until the branch is found never to push it.
   EXPECT_OK(Assemble(R"(

@@ -338,6 +338,15 @@ TEST(AsyncTest, ADeadlockThroughAParallelLoopIsReported) {
   }
 }
 
+TEST(AsyncTest, ADeadlockAtAForwardHasItsLine) {
+  const auto program = LoadText(R"(func @main() {
+      %p, %f: future<i64> = promise
+      forward %p, %f
+    })");
+  EXPECT_THAT(RunEverywhere(*program, {}),
+              AllOf(HasSubstr("forward: deadlock"), HasSubstr(":3)")));
+}
+
 TEST(AsyncTest, ADeadlockIsReported) {
   const auto program = LoadText(R"(
     func @main() {
