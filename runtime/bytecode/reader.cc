@@ -41,7 +41,7 @@ absl::Status CheckMagic(std::string_view bytes) {
     return Corrupt(
         "it was copied as text, which changed its line endings or encoding");
   }
-  return Invalid("not a .mlrt file: it does not start with the magic number");
+  return Invalid("not a .mlrt file: mlrt-compile makes one from a model");
 }
 
 absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {

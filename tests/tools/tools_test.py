@@ -274,7 +274,7 @@ class RunTest(ToolTest):
     def test_limits_of_the_text_language(self):
         attributes = ", ".join(f"a{index} = 1" for index in range(200_000))
         for body, words in [
-            ("if true {" * 200_000, "deeper than the limit of 64"),
+            ("if true {" * 200_000 + "}" * 200_000, "deeper than the limit of 64"),
             ("%x = neg f32[99999,99999] 1", "more than 256 MiB in all"),
             (f"%x = neg 1 {{{attributes}}}", "attributes than the limit of 256"),
         ]:
@@ -447,6 +447,7 @@ class CompileTest(ToolTest):
         Path("a.mlrt").write_text("hello")
         for tool in ("run", "dump"):
             self.tool(tool, "a.mlrt", 2, "not a .mlrt file")
+        self.tool("dump", "m.mlasm", 2, "mlrt-compile makes one")
 
 
 if __name__ == "__main__":
