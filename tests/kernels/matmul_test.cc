@@ -36,12 +36,13 @@ void CheckProduct(DType dtype, int64_t rows, int64_t depth, int64_t columns,
   const std::vector<double> right = AsDoubles(b);
   std::vector<double> expected(rows * columns);
   for (int64_t i = 0; i < rows * columns; ++i) {
-    const double* x = left.data() + i / columns * depth;
-    const double* y = right.data() + i % columns * (transpose ? depth : 1);
-    double sum = 0;
-    for (int64_t k = 0; k < depth; ++k)
-      sum += x[k] * y[transpose ? k : k * columns];
-    expected[i] = sum;
+    const int64_t row = i / columns;
+    const int64_t column = i % columns;
+    for (int64_t k = 0; k < depth; ++k) {
+      expected[i] +=
+          left[row * depth + k] *
+          right[transpose ? column * depth + k : k * columns + column];
+    }
   }
   ExpectClose(c, expected, depth);
 
