@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import socket
 import tempfile
 import time
@@ -150,7 +151,13 @@ class ServerTest(unittest.TestCase):
             "--threads=2",
             *arguments,
         )
-        self.addCleanup(self.server.close)
+        self.addCleanup(self.close, self.server)
+
+    def close(self, server):
+        server.close()
+        report = re.search(r"\w+Sanitizer.*|runtime error: .*", server.log(), re.DOTALL)
+        if report:
+            self.fail(report[0])
 
     def serve(self, *flags):
         self.start("--model-repository", self.models, *flags)

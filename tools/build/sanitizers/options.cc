@@ -26,14 +26,20 @@ const char* __ubsan_default_options() {
 const char* __lsan_default_suppressions() { return "leak:StartWorker\n"; }
 const char* __lsan_default_options() { return "print_suppressions=0"; }
 
-// A test kills its server, so a report must end the process at once.
+// A test kills its server, so a report must end the process at once. Others
+// start a tool a thousand times, and cannot wait a second at each exit.
 const char* __tsan_default_options() {
-  return MLRT_COMMON_OPTIONS ":halt_on_error=1";
+  return MLRT_COMMON_OPTIONS ":halt_on_error=1:atexit_sleep_ms=0";
 }
 
-// gRPC comes prebuilt, and hands calls between its threads unseen.
+[[gnu::weak]] void grpc_init();
+
+// OpenSSL and gRPC come prebuilt, and hand data between threads unseen. Where
+// gRPC has called Abseil, a report shows only Abseil's frame.
 const char* __tsan_default_suppressions() {
-  return "race:libgrpc\nrace:libgpr\n";
+  return grpc_init == nullptr
+             ? "race:libcrypto\n"
+             : "race:libcrypto\nrace:libgrpc\nrace:libgpr\nrace:libabsl_\n";
 }
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
