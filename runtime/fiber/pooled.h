@@ -13,10 +13,9 @@ namespace mlrt::internal {
 // as the frames and stacks that hold them are.
 struct Pooled {
   static void* operator new(size_t bytes) {
-    void* block = AllocateBlock(bytes, nullptr);
-    return block != nullptr
-               ? block
-               : ::operator new(BlockSize(bytes), std::align_val_t{kAlignment});
+    void* const block = AllocateBlock(bytes, nullptr);
+    if (block == nullptr) throw std::bad_alloc();  // As any `new` does.
+    return block;
   }
   static void operator delete(void* block, size_t bytes) {
     FreeBlock(block, bytes, nullptr);

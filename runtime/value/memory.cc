@@ -21,10 +21,11 @@ constexpr int kBlocksCachedPerClass = 128;
 // itself.
 constexpr int kMissesPerHalving = 4096;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr size_t kBytesCachedPerThread = 0;  // Reuse would hide faults.
+constexpr bool kIsSanitized = true;  // Reuse and padding would hide faults.
 #else
-constexpr size_t kBytesCachedPerThread = size_t{16} << 20;
+constexpr bool kIsSanitized = false;
 #endif
+constexpr size_t kBytesCachedPerThread = kIsSanitized ? 0 : size_t{16} << 20;
 
 int StepShift(size_t bytes) {
   return bytes <= kLinearLimit
@@ -37,8 +38,25 @@ size_t ClassOf(size_t block_size) {
   return (block_size >> shift) + 4 * static_cast<size_t>(shift - 6);
 }
 
+// Aligns by hand, and keeps the allocation's address just before the block.
+// glibc cannot fit an aligned request into the hole that an equal one left (its
+// bug 14581), so with aligned `new` the heap grows for as long as work goes on.
+void* AllocateFromHeap(size_t size) {
+  if (kIsSanitized)
+    return ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+  char* const start =
+      static_cast<char*>(::operator new(size + kAlignment, std::nothrow));
+  if (start == nullptr) return nullptr;
+  char* const block =
+      start + (kAlignment - reinterpret_cast<uintptr_t>(start) % kAlignment);
+  new (block - sizeof(void*)) void*(start);
+  return block;
+}
+
 void FreeToHeap(void* block) {
-  ::operator delete(block, std::align_val_t{kAlignment});
+  if (kIsSanitized)
+    return ::operator delete(block, std::align_val_t{kAlignment});
+  ::operator delete(static_cast<void**>(block)[-1]);
 }
 
 struct BlockCache {
@@ -140,8 +158,7 @@ size_t BlockSize(size_t bytes) {
     }
   }
   NoteMiss();
-  void* block =
-      ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+  void* const block = AllocateFromHeap(size);
   if (block == nullptr && budget != nullptr)
     budget->Release(static_cast<int64_t>(size));
   return block;

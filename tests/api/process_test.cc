@@ -8,8 +8,10 @@
 #include <fstream>
 #include <iterator>
 #include <new>
+#include <set>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "api/compiler.h"
 #include "api/mlrt.h"
@@ -154,6 +156,26 @@ TEST(ProcessTest, BlocksThatNoWorkReusesAreGivenBack) {
     EXPECT_EQ(allocations_for(8, 100'000), 0);
     for (int i = 0; i < 20; ++i) allocations_for(1000, 64);
     EXPECT_EQ(allocations_for(8, 100'000), 8);
+  }).join();
+}
+
+TEST(ProcessTest, BlocksReuseTheHolesThatEarlierOnesLeftInTheHeap) {
+  std::thread([] {
+    constexpr size_t kBytes = size_t{5} << 20;  // Too large for the cache.
+    std::set<uintptr_t> addresses;
+    std::vector<std::string> kept_by_the_host;  // They fence the holes in.
+    for (int round = 0; round < 100; ++round) {
+      std::array<void*, 3> blocks = {};
+      for (void*& block : blocks) {
+        block = internal::AllocateBlock(kBytes, nullptr);
+        addresses.insert(reinterpret_cast<uintptr_t>(block));
+        kept_by_the_host.emplace_back(200, 'x');
+      }
+      for (void* block : blocks) internal::FreeBlock(block, kBytes, nullptr);
+    }
+    EXPECT_LT(addresses.size(), 20);
+    for (uintptr_t address : addresses)
+      EXPECT_EQ(address % internal::kAlignment, 0);
   }).join();
 }
 #endif
