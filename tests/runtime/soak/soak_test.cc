@@ -5,6 +5,7 @@
 //
 //   MLRT_SOAK_SECONDS=1200 bazel-bin/tests/runtime/soak/soak_test
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -187,24 +188,42 @@ int64_t ResidentKibibytes() {
   return resident * (getpagesize() / 1024);
 }
 
+int64_t KibibytesInUse() {
+  const struct mallinfo heap = mallinfo();
+  return (int64_t{heap.uordblks} + heap.hblkhd) / 1024;
+}
+
+struct Memory {
+  int64_t in_use;    // Grows with a leak.
+  int64_t resident;  // Grows with holes in the heap too.
+};
+
+Memory MedianMemory(absl::Duration duration) {
+  constexpr int kSamples = 51;
+  std::array<int64_t, kSamples> in_use = {};
+  std::array<int64_t, kSamples> resident = {};
+  for (int i = 0; i < kSamples; ++i) {
+    absl::SleepFor(duration / kSamples);
+    in_use[i] = KibibytesInUse();
+    resident[i] = ResidentKibibytes();
+  }
+  std::ranges::sort(in_use);
+  std::ranges::sort(resident);
+  return {in_use[kSamples / 2], resident[kSamples / 2]};
+}
+
 // Compares the last quarter of `duration` with the second. The first fills the
 // caches and pools.
 void ExpectFlatMemory(absl::Duration duration) {
-  constexpr int kSamplesPerQuarter = 51;
-  std::array<int64_t, 4> medians = {};
-  for (int64_t& median : medians) {
-    std::array<int64_t, kSamplesPerQuarter> samples = {};
-    for (int64_t& sample : samples) {
-      absl::SleepFor(duration / (4 * kSamplesPerQuarter));
-      sample = ResidentKibibytes();
-    }
-    std::ranges::sort(samples);
-    median = samples[kSamplesPerQuarter / 2];
-    std::cout << "resident KiB in this quarter: median " << median << ", most "
-              << samples.back() << '\n'
+  std::array<Memory, 4> quarters = {};
+  for (Memory& quarter : quarters) {
+    quarter = MedianMemory(duration / 4);
+    std::cout << "median KiB in this quarter: " << quarter.in_use << " in use, "
+              << quarter.resident << " resident\n"
               << std::flush;
   }
-  EXPECT_LE(medians[3], medians[1] * 103 / 100);
+  EXPECT_LE(quarters[3].in_use, quarters[1].in_use * 103 / 100);
+  EXPECT_LE(quarters[3].resident, quarters[1].resident * 103 / 100);
 }
 
 TEST(SoakTest, EachRunGivesItsSerialOutcomeOrItsStop) {
