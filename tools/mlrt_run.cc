@@ -36,7 +36,8 @@ absl::Status CheckDestinations(const RunFlags& flags) {
     return internal::Invalid("--save and --trace name the same file");
   return CheckDestination(*flags.trace_file,
                           {job.model, job.inputs_file.value_or(""), tuning_file,
-                           flags.expect_file.value_or("")});
+                           flags.expect_file.value_or("")},
+                          kTraceFile);
 }
 
 absl::StatusOr<Values> ReadExpected(const RunFlags& flags,

@@ -56,18 +56,21 @@ absl::StatusOr<Tuning> TuneWithProgress(const Job& job, TuneOptions options) {
   return Tune(job, options);
 }
 
+absl::Status CheckDestinations(const TuneFlags& flags) {
+  const std::string inputs[] = {flags.job.model,
+                                flags.job.inputs_file.value_or("")};
+  if (flags.output)
+    MLRT_RETURN_IF_ERROR(CheckDestination(*flags.output, inputs, kTuningFile));
+  if (!flags.report) return absl::OkStatus();
+  if (flags.report == flags.output)
+    return internal::Invalid("-o and --report name the same file");
+  return CheckDestination(*flags.report, inputs, kReportFile);
+}
+
 ExitStatus Run(TuneFlags flags) {
   const Interrupts interrupts;
-  if (flags.output && flags.output == flags.report)
-    return Fail(kUnusable,
-                internal::Invalid("-o and --report name the same file"));
-  for (const std::optional<std::string>& path : {flags.output, flags.report}) {
-    if (!path) continue;
-    if (const absl::Status status = CheckDestination(
-            *path, {flags.job.model, flags.job.inputs_file.value_or("")});
-        !status.ok())
-      return Fail(kUnusable, status);
-  }
+  if (const absl::Status usable = CheckDestinations(flags); !usable.ok())
+    return Fail(kUnusable, usable);
   const absl::StatusOr<Job> job = Job::Read(flags.job);
   if (!job.ok()) return Fail(kUnusable, job.status());
 

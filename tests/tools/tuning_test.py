@@ -119,6 +119,23 @@ class TuneTest(ToolTest):
         self.model(ENDLESS)
         self.tune("--budget 50ms", 3, "longer than the --budget")
 
+    def test_replaces_only_a_file_of_the_same_kind(self):
+        self.model("func @main() {}")
+        for tool, flag, usual_name, kind in [
+            ("run", "--trace", "old.json", "a trace"),
+            ("tune", "-o", "old.JSON", "a tuning file"),
+            ("tune", "--report", "old.html", "a report"),
+        ]:
+            command = f"m.mlasm {flag} "
+            Path("weights.data").write_bytes(b"{<\0\1")
+            self.tool(tool, command + "weights.data", 2, f"exists, and is not {kind}")
+            self.assertEqual(Path("weights.data").read_bytes(), b"{<\0\1")
+            Path("any.name").write_text("")
+            Path(usual_name).write_text("old")
+            for name in ["any.name", "any.name", usual_name]:
+                self.tool(tool, command + name)
+                self.assertNotIn(Path(name).read_text(), ["", "old"])
+
     def test_shows_progress_and_can_be_interrupted(self):
         self.model(LOOKUP)
         terminal, other_end = pty.openpty()
