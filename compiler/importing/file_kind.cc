@@ -46,6 +46,10 @@ constexpr struct {
      {FileKind::kOther,
       "an HDF5 file; load it in Keras, and save it with "
       "model.export(folder)"}},
+    {0,
+     "\x80",
+     {FileKind::kOther,
+      "a Python pickle; export the model as ONNX or a SavedModel"}},
     {4,
      "TFL3",
      {FileKind::kOther,

@@ -110,7 +110,8 @@ class NumpyFilesTest(ToolTest):
         np.savez("in.npz", x=x)
         archive = Path("in.npz").read_bytes()
         flipped = archive.replace(x[:1].tobytes(), b"\0\0\0\0", 1)
-        for data, words in [(flipped, "CRC"), (archive[:-30], "truncated")]:
+        cuts = [(archive[:size], "truncated") for size in (2, 100, -30, -3, -1)]
+        for data, words in [(flipped, "CRC"), *cuts]:
             Path("in.npz").write_bytes(data)
             self.run_model("--inputs in.npz", 2, words)
 

@@ -92,13 +92,17 @@ absl::StatusOr<std::map<std::string, Tensor>> ReadArrays(std::string_view bytes,
                                                          uint64_t max_growth) {
   // libzip would take no bytes for an archive of no arrays.
   if (bytes.empty()) return Invalid("it is empty");
-  MLRT_ASSIGN_OR_RETURN(const Archive archive, OpenBytes(bytes, ZIP_RDONLY));
+  const absl::StatusOr<Archive> archive = OpenBytes(bytes, ZIP_RDONLY);
+  // The directory comes last, so libzip has many names for a missing end.
+  if (!archive.ok())
+    return WithContext(archive.status(),
+                       "it is truncated, corrupt or not a .npz file");
   MLRT_ASSIGN_OR_RETURN(const std::vector<zip_stat_t> entries,
-                        ListEntries(archive.get(), bytes.size() + max_growth));
+                        ListEntries(archive->get(), bytes.size() + max_growth));
   std::map<std::string, Tensor> arrays;
   for (const zip_stat_t& entry : entries) {
     const std::string_view name = absl::StripSuffix(entry.name, ".npy");
-    const absl::StatusOr<Tensor> array = ReadArray(archive.get(), entry);
+    const absl::StatusOr<Tensor> array = ReadArray(archive->get(), entry);
     if (!array.ok()) return WithContext(array.status(), "'", name, "'");
     if (!arrays.emplace(name, *array).second)
       return Invalid("'", name, "' is given twice");

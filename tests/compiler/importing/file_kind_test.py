@@ -1,6 +1,7 @@
 """Files that are not what their names promise."""
 
 import io
+import pickle
 import subprocess
 import tempfile
 import unittest
@@ -94,6 +95,7 @@ class FileKindTest(unittest.TestCase):
             ("model.keras", archive.getvalue(), "zip archive"),
             ("model.h5", b"\x89HDF\r\n\x1a\n", r"model\.export"),
             ("model.onnx", b"\x1f\x8b\x08", "gzip"),
+            ("model.onnx", pickle.dumps({"weights": [1.0]}), "a Python pickle"),
             ("model.tflite", b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
             ("model.ort", b"\x14\0\0\0ORTM", "ONNX Runtime"),
             ("model.txt", b"Some notes.", "expected a .mlrt"),
