@@ -15,6 +15,8 @@
 namespace mlrt::internal::onnx {
 namespace {
 
+constexpr const char* kStateNames[] = {"hidden_state", "cell_state"};
+
 // An activation function, with the defaults of the parameters that it takes.
 struct Activation {
   Expr operator()(Expr x) const {
@@ -190,6 +192,9 @@ Exprs RunDirection(Node& node, const Cell& cell, Exprs sequences,
   for (Expr& sequence : sequences) sequence = in_order(sequence);
   const LoopResults loop = EmitScan(
       node, initial, sequences, [&](const Exprs& states, const Exprs& rows) {
+        for (size_t i = 0; i < states.size(); ++i)
+          node.builder().function().values[states[i].id()].name =
+              kStateNames[i];
         LoopResults step = {.carried = cell(rows[0], states)};
         const bool is_masked = rows.size() > 1;
         if (node.wants_output(0)) {

@@ -11,7 +11,6 @@
 #include "compiler/passes/analysis.h"
 #include "compiler/passes/body_schedule.h"
 #include "compiler/passes/cost.h"
-#include "compiler/passes/explain.h"
 #include "compiler/passes/parallel_body.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/rewrite.h"
@@ -45,8 +44,10 @@ Overlap EstimateOverlap(const Function& function, const Instruction& loop,
     if (span < longest || (span == longest && !blames_list)) continue;
     blames_list = function.type(body.arguments[i]).is_list();
     longest = span;
-    limit = absl::StrCat("the carried value '",
-                         NameOf(function, body.arguments[i]), "'");
+    const ValueInfo& value = function.values[body.arguments[i]];
+    limit = value.name.empty()
+                ? absl::StrCat("a carried ", value.type)
+                : absl::StrCat("the carried value '", value.name, "'");
   }
   return {time.back() - longest, 1 - longest / std::max(time.back(), 1.0),
           limit};

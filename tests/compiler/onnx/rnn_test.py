@@ -1,10 +1,13 @@
 """LSTM, GRU and RNN against the equations of their specifications."""
 
 import itertools
+import subprocess
+import tempfile
 import unittest
 
 import harness
 import numpy as np
+import onnx
 
 STEPS, BATCH, INPUT, HIDDEN = 5, 3, 4, 6
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -135,6 +138,19 @@ class RecurrenceTest(harness.ModelTest):
             activation_alpha=[0.3],
             activation_beta=[0.4],
         )
+
+    def test_states_have_names_in_explanations(self):
+        inputs = {
+            "x": self.floats(STEPS, BATCH, 2),
+            "w": self.floats(1, 4 * HIDDEN, 2),
+            "r": self.floats(1, 4 * HIDDEN, HIDDEN),
+        }
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+            onnx.save(harness.one_node("LSTM", inputs, hidden_size=HIDDEN), file.name)
+            text = subprocess.check_output(
+                ["tools/mlrt-compile", file.name, "--explain"], text=True
+            )
+        self.assertIn("carried: hidden_state, cell_state", text)
 
     def test_unknown_activation_is_refused(self):
         with self.assertRaisesRegex(harness.Refused, "activation 'Wiggle'"):
