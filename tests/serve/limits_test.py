@@ -52,7 +52,12 @@ class LimitsTest(ServerTest):
         http, grpc_client = self.clients()
         for client in (http, grpc_client):
             self.assert_refused(
-                client, "DEADLINE_EXCEEDED", "deadline", "spin", ENDLESS, timeout=50_000
+                client,
+                "DEADLINE_EXCEEDED",
+                "deadline of 50ms",
+                "spin",
+                ENDLESS,
+                timeout=50_000,
             )
             # A request can shorten the model's limit, but not lengthen it.
             self.assert_refused(

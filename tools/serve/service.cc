@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "runtime/base/status.h"
 #include "tools/serve/log.h"
 
@@ -103,9 +104,15 @@ struct Service::Inference {
       if (absl::Status room = caller.make_room(*response); !room.ok())
         response = std::move(room);
     }
-    if (absl::IsCancelled(response.status()) &&
-        Now() + kDeadlineSkew >= caller.deadline)
-      response = absl::DeadlineExceededError("the deadline passed");
+    const bool hung_up_at_deadline = absl::IsCancelled(response.status()) &&
+                                     Now() + kDeadlineSkew >= caller.deadline;
+    // The run's own message has only the time that was left to it.
+    if (hung_up_at_deadline ||
+        (started && absl::IsDeadlineExceeded(outputs.status()))) {
+      response = absl::DeadlineExceededError(absl::StrCat(
+          "the deadline of ", absl::FormatDuration(deadline - caller.arrival),
+          " has passed"));
+    }
     Record(metrics, version->model, request.id, response.status());
     if (response.ok()) response->place = ticket;
     ticket = nullptr;
