@@ -22,6 +22,12 @@ bool IsSourceLoop(const Instruction& instruction) {
          instruction.attributes.Find(kLoopWithinStep) == nullptr;
 }
 
+std::string NameOf(const Function& function, ValueId id) {
+  const ValueInfo& value = function.values[id];
+  return value.name.empty() ? absl::StrCat("an unnamed ", value.type)
+                            : value.name;
+}
+
 void NoteSerialLoop(const Function& function, const Instruction& loop,
                     LoopNotes& notes) {
   const Region& body = loop.regions[0];
@@ -144,12 +150,6 @@ std::set<std::string> LoopNames(const Module& module) {
     });
   }
   return names;
-}
-
-std::string NameOf(const Function& function, ValueId id) {
-  const ValueInfo& value = function.values[id];
-  return value.name.empty() ? absl::StrCat("an unnamed ", value.type)
-                            : value.name;
 }
 
 std::string NameOf(const Function& function, const Instruction& instruction) {

@@ -22,8 +22,7 @@ std::set<std::string> LoopNames(const Module& module);
 // passes that add values of their own.
 void NoteLoopValues(PassContext& context);
 
-// What to call a value, or the work that makes it, in those notes.
-std::string NameOf(const Function& function, ValueId id);
+// What to call a piece of work in those notes.
 std::string NameOf(const Function& function, const Instruction& instruction);
 void AddOnce(std::vector<std::string>& names, std::string name);
 
