@@ -6,7 +6,6 @@
 #include <new>
 #include <set>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -182,23 +181,10 @@ absl::StatusOr<Module> ImportAndCompile(const std::string& path,
   return module;
 }
 
-// A model may be many files, under any names. Only a compiled program can be
-// made again, so nothing else is replaced.
-absl::Status CheckReplaceable(const std::string& path) {
-  std::error_code error;
-  if (internal::KindByName(path) == FileKind::kCompiled ||
-      !std::filesystem::is_regular_file(path, error))
-    return absl::OkStatus();
-  const absl::StatusOr<internal::MappedFile> file = internal::MapFile(path);
-  if (file.ok() && (file->bytes.empty() ||
-                    file->bytes.starts_with({internal::kFileMagic.data(),
-                                             internal::kFileMagic.size()})))
-    return absl::OkStatus();
-  if (!file.ok() && !absl::IsInvalidArgument(file.status()))
-    return file.status();
-  return Invalid("cannot write ", path,
-                 ": it exists, and is not a compiled program");
-}
+constexpr internal::FileFormat kCompiledFile = {
+    "a compiled program",
+    ".mlrt",
+    {internal::kFileMagic.data(), internal::kFileMagic.size()}};
 
 }  // namespace
 
@@ -226,7 +212,7 @@ absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
 absl::Status CompileToFile(const std::string& model_path,
                            const std::string& output_path,
                            const CompileOptions& options) try {
-  MLRT_RETURN_IF_ERROR(CheckReplaceable(output_path));
+  MLRT_RETURN_IF_ERROR(internal::CheckReplaceable(output_path, kCompiledFile));
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
   MLRT_ASSIGN_OR_RETURN(const Module module,

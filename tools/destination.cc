@@ -4,11 +4,9 @@
 
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <string>
 #include <system_error>
 
-#include "absl/strings/match.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::tools {
@@ -27,22 +25,6 @@ absl::Status CheckDestination(const std::string& path,
   if (std::filesystem::exists(path, error) || access(folder.c_str(), W_OK) == 0)
     return absl::OkStatus();
   return absl::ErrnoToStatus(errno, "cannot write " + path);
-}
-
-absl::Status CheckDestination(const std::string& path,
-                              absl::Span<const std::string> inputs,
-                              const FileFormat& format) {
-  MLRT_RETURN_IF_ERROR(CheckDestination(path, inputs));
-  std::error_code error;
-  if (absl::EndsWithIgnoreCase(path, format.extension) ||
-      !std::filesystem::is_regular_file(path, error) ||
-      std::filesystem::is_empty(path, error))
-    return absl::OkStatus();
-  std::string beginning(format.beginning.size(), '\0');
-  std::ifstream(path).read(beginning.data(), std::ssize(beginning));
-  if (beginning == format.beginning) return absl::OkStatus();
-  return internal::Invalid("cannot write ", path, ": it exists, and is not ",
-                           format.name);
 }
 
 }  // namespace mlrt::tools

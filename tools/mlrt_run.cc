@@ -23,6 +23,8 @@
 namespace mlrt::tools {
 namespace {
 
+constexpr internal::FileFormat kTraceFile = {"a trace", ".json", "{\""};
+
 // --save may replace the inputs, to carry a state from one run to the next.
 absl::Status CheckDestinations(const RunFlags& flags) {
   const JobFlags& job = flags.job;
@@ -34,10 +36,10 @@ absl::Status CheckDestinations(const RunFlags& flags) {
   if (!flags.trace_file) return absl::OkStatus();
   if (flags.trace_file == flags.save_file)
     return internal::Invalid("--save and --trace name the same file");
-  return CheckDestination(*flags.trace_file,
-                          {job.model, job.inputs_file.value_or(""), tuning_file,
-                           flags.expect_file.value_or("")},
-                          kTraceFile);
+  MLRT_RETURN_IF_ERROR(CheckDestination(
+      *flags.trace_file, {job.model, job.inputs_file.value_or(""), tuning_file,
+                          flags.expect_file.value_or("")}));
+  return internal::CheckReplaceable(*flags.trace_file, kTraceFile);
 }
 
 absl::StatusOr<Values> ReadExpected(const RunFlags& flags,

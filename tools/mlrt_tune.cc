@@ -56,15 +56,21 @@ absl::StatusOr<Tuning> TuneWithProgress(const Job& job, TuneOptions options) {
   return Tune(job, options);
 }
 
+constexpr internal::FileFormat kTuningFile = {"a tuning file", ".json",
+                                              "{\n  \""};
+constexpr internal::FileFormat kReportFile = {"a report", ".html", "<!DOCTYPE"};
+
 absl::Status CheckDestinations(const TuneFlags& flags) {
-  const std::string inputs[] = {flags.job.model,
-                                flags.job.inputs_file.value_or("")};
-  if (flags.output)
-    MLRT_RETURN_IF_ERROR(CheckDestination(*flags.output, inputs, kTuningFile));
-  if (!flags.report) return absl::OkStatus();
-  if (flags.report == flags.output)
+  if (flags.output && flags.output == flags.report)
     return internal::Invalid("-o and --report name the same file");
-  return CheckDestination(*flags.report, inputs, kReportFile);
+  for (const auto& [path, format] : {std::pair(flags.output, kTuningFile),
+                                     std::pair(flags.report, kReportFile)}) {
+    if (!path) continue;
+    MLRT_RETURN_IF_ERROR(CheckDestination(
+        *path, {flags.job.model, flags.job.inputs_file.value_or("")}));
+    MLRT_RETURN_IF_ERROR(internal::CheckReplaceable(*path, format));
+  }
+  return absl::OkStatus();
 }
 
 ExitStatus Run(TuneFlags flags) {

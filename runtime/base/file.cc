@@ -103,6 +103,25 @@ absl::StatusOr<MappedFile> MapFile(const std::string& path) {
   return mapped;
 }
 
+absl::Status CheckReplaceable(const std::string& path,
+                              const FileFormat& format) {
+  std::error_code error;
+  if (absl::EqualsIgnoreCase(std::filesystem::path(path).extension().string(),
+                             format.extension) ||
+      !std::filesystem::is_regular_file(path, error))
+    return absl::OkStatus();
+  // Not MapFile(), which refuses a web page.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return FileError("read", path);
+  const absl::Cleanup close_file = [&] { close(file); };
+  std::string beginning(format.beginning.size(), '\0');
+  const ssize_t size = read(file, beginning.data(), beginning.size());
+  if (size < 0) return FileError("read", path);
+  if (size == 0 || beginning == format.beginning) return absl::OkStatus();
+  return Invalid("cannot write ", path, ": it exists, and is not ",
+                 format.name);
+}
+
 absl::Status ReplaceFile(const std::string& path,
                          absl::Span<const std::string_view> pieces) {
   struct stat info = {};
