@@ -68,7 +68,8 @@ absl::StatusOr<Module> Read(const std::string& path, std::string_view bytes,
         ": only a TensorFlow model has signatures, tags, feeds and fetches");
   }
   if (kind == FileKind::kCompiled) return ReadCompiled(path, ops);
-  if (kind == FileKind::kOnnx) return imported(internal::ImportOnnx(path, ops));
+  if (kind == FileKind::kOnnx)
+    return imported(internal::ImportOnnx(path, ops, options.on_data_file));
   return internal::ParseSource(
       bytes, std::filesystem::path(path).filename().string(), ops);
 }

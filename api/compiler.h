@@ -66,6 +66,10 @@ struct CompileOptions {
   std::vector<std::string> disabled_passes;
   std::vector<std::string> print_after;
   std::function<void(std::string_view text)> print;
+
+  // For a host that follows a model's files. It gets the path of each file of
+  // ONNX external data before that is looked for. Its error ends the load.
+  std::function<absl::Status(const std::string& path)> on_data_file;
 };
 
 // `path` is a .mlrt, .mlasm, .onnx or .pb file, or the folder of a SavedModel

@@ -17,11 +17,11 @@ const std::string& NameOf(const NodeProto& node) {
                                                        : node.name();
 }
 
-GraphImporter::GraphImporter(ModelProto& model, std::filesystem::path folder,
+GraphImporter::GraphImporter(ModelProto& model, ExternalData external,
                              const OpRegistry& ops, ValueLimit value_limit)
     : model_(model),
       value_limit_(value_limit),
-      tensor_reader_(std::move(folder)),
+      tensor_reader_(std::move(external)),
       ops_(ops),
       library_(model),
       opsets_(Opsets().With(model.opset_import())),

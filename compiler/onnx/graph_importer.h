@@ -2,7 +2,6 @@
 #define MLRT_COMPILER_ONNX_GRAPH_IMPORTER_H_
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +28,8 @@ class GraphImporter {
  public:
   // The import moves the weights out of `model`, which must have passed
   // CheckExpansion().
-  GraphImporter(ModelProto& model, std::filesystem::path folder,
-                const OpRegistry& ops, ValueLimit value_limit);
+  GraphImporter(ModelProto& model, ExternalData external, const OpRegistry& ops,
+                ValueLimit value_limit);
 
   absl::StatusOr<Module> Import() &&;
 

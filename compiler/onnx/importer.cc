@@ -1,7 +1,7 @@
 #include "compiler/onnx/importer.h"
 
 #include <cstdint>
-#include <filesystem>
+#include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -45,15 +45,16 @@ absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
 
 }  // namespace
 
-absl::StatusOr<Module> ImportOnnx(const std::string& path,
-                                  const OpRegistry& ops) {
+absl::StatusOr<Module> ImportOnnx(
+    const std::string& path, const OpRegistry& ops,
+    const std::function<absl::Status(const std::string&)>& on_data_file) {
   onnx::ModelProto model;
   MLRT_RETURN_IF_ERROR(ReadModel(path, model));
   MLRT_RETURN_IF_ERROR(onnx::SurveyModel(model, ops));
   MLRT_RETURN_IF_ERROR(onnx::CheckExpansion(model));
   MLRT_ASSIGN_OR_RETURN(
       Module module,
-      onnx::GraphImporter(model, std::filesystem::path(path).parent_path(), ops,
+      onnx::GraphImporter(model, onnx::ExternalData(path, on_data_file), ops,
                           ValueLimit(path))
           .Import());
   MLRT_RETURN_IF_ERROR(Verify(module));

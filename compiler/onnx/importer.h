@@ -1,6 +1,7 @@
 #ifndef MLRT_COMPILER_ONNX_IMPORTER_H_
 #define MLRT_COMPILER_ONNX_IMPORTER_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,10 @@ namespace mlrt::internal {
 // Reads the ONNX model at `path` as a verified module with only serial loops.
 // Gives Unimplemented, with a list of all that is missing, for a model that
 // mlrt does not support, and InvalidArgument for one that is malformed.
-absl::StatusOr<Module> ImportOnnx(const std::string& path,
-                                  const OpRegistry& ops);
+// `on_data_file` is as in CompileOptions.
+absl::StatusOr<Module> ImportOnnx(
+    const std::string& path, const OpRegistry& ops,
+    const std::function<absl::Status(const std::string&)>& on_data_file = {});
 
 // The names of the ops that ImportOnnx() takes, sorted. Those outside the
 // default domain have theirs in front, as in "ai.onnx.ml.Scaler".

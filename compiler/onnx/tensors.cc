@@ -6,19 +6,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "compiler/importing/limits.h"
 #include "compiler/onnx/onnx.pb.h"
-#include "runtime/base/file.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little,
               "ONNX stores little-endian bytes");
@@ -61,33 +55,6 @@ constexpr ElementType kElementTypes[] = {
 
 // Smaller tensors are copied, since a short string's bytes may be misaligned.
 constexpr size_t kSmallestAdoptedString = 1024;
-
-absl::StatusOr<fs::path> ResolveInside(const fs::path& folder,
-                                       const std::string& location) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  const auto escapes = [](const fs::path& path) {
-    return path.empty() || path.is_absolute() || *path.begin() == "..";
-  };
-  const auto outside = [&](std::string_view advice) {
-    return Invalid("external data '", location,
-                   "' is not inside the model's folder", advice);
-  };
-  if (escapes(relative)) return outside("");
-  std::error_code error;
-  const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
-  fs::path file;
-  if (!error) file = fs::canonical(root / relative, error);
-  if (error) {
-    return Invalid("cannot open external data '", location,
-                   "': ", error.message(),
-                   "; it must be copied along with the model");
-  }
-  if (escapes(file.lexically_relative(root)))
-    return outside(
-        ": a symbolic link leads out of it; copy the files into one folder, as "
-        "`cp -rL` does");
-  return file;
-}
 
 absl::StatusOr<Value> TakeRawData(TensorProto& tensor, DType dtype,
                                   const Shape& shape) {
@@ -173,43 +140,10 @@ absl::StatusOr<Type> ToType(const TypeProto& type) {
   return Invalid("the type is missing");
 }
 
-absl::StatusOr<Value> TensorReader::ReadExternal(const TensorProto& tensor,
-                                                 DType dtype,
-                                                 const Shape& shape) {
-  const uint64_t size = shape.num_elements() * SizeOf(dtype);
-  std::string location;
-  uint64_t offset = 0;
-  uint64_t length = size;
-  for (const TensorProto::Entry& entry : tensor.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    uint64_t* number = entry.key() == "offset"   ? &offset
-                       : entry.key() == "length" ? &length
-                                                 : nullptr;
-    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
-      return Invalid("its external ", entry.key(), " is '", entry.value(), "'");
-    }
-  }
-  if (length != size) {
-    return Invalid("it has ", length, " bytes, but its shape needs ", size);
-  }
-  MLRT_ASSIGN_OR_RETURN(const fs::path path, ResolveInside(folder_, location));
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  const uint64_t file_size = file.bytes.size();
-  if (offset > file_size || size > file_size - offset) {
-    return Invalid("external data '", location, "' does not hold ", size,
-                   " bytes at offset ", offset,
-                   "; if it is truncated, copy or download it again");
-  }
-  MLRT_RETURN_IF_ERROR(
-      WithContext(CheckBytesRead(bytes_read_[path] += size, file_size),
-                  "external data '", location, "'"));
-  return Value::CopyOf(dtype, shape, file.bytes.data() + offset, nullptr);
-}
-
 absl::StatusOr<Value> TensorReader::TakeElements(TensorProto& tensor) {
   MLRT_ASSIGN_OR_RETURN(const DType dtype, ToDType(tensor.data_type()));
   MLRT_ASSIGN_OR_RETURN(const Shape shape, Shape::From(tensor.dims()));
-  if (tensor.is_external()) return ReadExternal(tensor, dtype, shape);
+  if (tensor.is_external()) return external_.Read(tensor, dtype, shape);
   if (tensor.has_raw_data()) return TakeRawData(tensor, dtype, shape);
   switch (dtype) {
     case DType::kF32:

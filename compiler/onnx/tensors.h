@@ -4,11 +4,10 @@
 #define MLRT_COMPILER_ONNX_TENSORS_H_
 
 #include <cstdint>
-#include <filesystem>
-#include <map>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "compiler/onnx/external_data.h"
 #include "runtime/value/type.h"
 #include "runtime/value/value.h"
 
@@ -24,23 +23,19 @@ absl::StatusOr<Type> ToType(const TypeProto& type);
 // The dimensions that `type` declares, whether or not it has an element type.
 Shape DeclaredShape(const TypeProto& type);
 
-// Reads the stored tensors of a model in `folder`. External data must lie
-// inside that, even after symbolic links are followed.
+// Reads the stored tensors of a model.
 class TensorReader {
  public:
-  explicit TensorReader(std::filesystem::path folder)
-      : folder_(std::move(folder)) {}
+  explicit TensorReader(ExternalData external)
+      : external_(std::move(external)) {}
 
   // Takes the elements out of `tensor`, to save a copy.
   absl::StatusOr<Value> Take(TensorProto& tensor);
 
  private:
   absl::StatusOr<Value> TakeElements(TensorProto& tensor);
-  absl::StatusOr<Value> ReadExternal(const TensorProto& tensor, DType dtype,
-                                     const Shape& shape);
 
-  const std::filesystem::path folder_;
-  std::map<std::filesystem::path, uint64_t> bytes_read_;
+  ExternalData external_;
 };
 
 }  // namespace mlrt::internal::onnx

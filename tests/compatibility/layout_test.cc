@@ -13,7 +13,7 @@ namespace {
 
 TEST(LayoutTest, IsThatOfTheInlineNamespace) {
   EXPECT_EQ(sizeof(v1::BatchOptions), 48);
-  EXPECT_EQ(sizeof(v1::CompileOptions), 288);
+  EXPECT_EQ(sizeof(v1::CompileOptions), 320);
   EXPECT_EQ(sizeof(v1::HostOp), 120);
   EXPECT_EQ(sizeof(v1::LoopProfile), 176);
   EXPECT_EQ(sizeof(v1::LoopReport), 232);

@@ -1,5 +1,6 @@
 """Files that are unsupported, malformed or in several parts."""
 
+import hashlib
 import tempfile
 import unittest
 from pathlib import Path
@@ -160,6 +161,35 @@ class ExternalDataTest(unittest.TestCase):
                 self.run_with(location)
         with self.assertRaisesRegex(harness.Refused, "symbolic link.*copy"):
             self.run_with("link.bin")
+
+    def test_a_cache_that_links_every_file_to_a_blob(self):
+        self.run_with("data/weights.bin")
+        blobs = self.root / "cache/blobs"
+        blobs.mkdir(parents=True)
+        (self.folder / "model.onnx").rename(blobs / "aa")
+        (self.folder / "data/weights.bin").rename(blobs / "bb")
+        for name, up in [("top", "../.."), ("sub/onnx", "../../..")]:
+            snapshot = self.root / "cache/snapshots" / name
+            (snapshot / "data").mkdir(parents=True)
+            (snapshot / "model.onnx").symlink_to(f"{up}/blobs/aa")
+            weights = snapshot / "data/weights.bin"
+            weights.symlink_to(f"../{up}/blobs/bb")
+            assert_same(run(snapshot / "model.onnx", X), [f32([1, 12])])
+            weights.unlink()
+            weights.symlink_to(self.root / "private.bin")
+            with self.assertRaisesRegex(harness.Refused, "link leads out"):
+                run(snapshot / "model.onnx", X)
+
+    def test_a_checksum_covers_the_whole_file(self):
+        path = self.folder / "data/weights.bin"
+        checksum = hashlib.sha1(path.read_bytes()).hexdigest()
+        for spelling in (checksum, checksum.upper()):
+            assert_same(
+                self.run_with("data/weights.bin", checksum=spelling), [f32([1, 12])]
+            )
+        f32([0, 10, 21]).tofile(path)
+        with self.assertRaisesRegex(harness.Refused, f"checksum for it is '{checksum}"):
+            self.run_with("data/weights.bin", checksum=checksum)
 
     def test_bad_ranges_and_files(self):
         (self.folder / "lfs.bin").write_text(

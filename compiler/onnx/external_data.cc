@@ -1,0 +1,113 @@
+#include "compiler/onnx/external_data.h"
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "boost/uuid/detail/sha1.hpp"
+#include "compiler/importing/limits.h"
+#include "compiler/onnx/onnx.pb.h"
+#include "runtime/base/file.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::internal::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool Escapes(const fs::path& relative) {
+  return relative.empty() || relative.is_absolute() ||
+         *relative.begin() == "..";
+}
+
+// Boost's is only a header. Every process would pay for loading OpenSSL's.
+[[gnu::flatten]] std::string Sha1(std::string_view bytes) {
+  boost::uuids::detail::sha1 hash;
+  hash.process_bytes(bytes.data(), bytes.size());
+  boost::uuids::detail::sha1::digest_type digest;
+  hash.get_digest(digest);
+  return absl::BytesToHexString(
+      {reinterpret_cast<const char*>(digest), sizeof(digest)});
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> ExternalData::Resolve(const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (const auto known = resolved_.find(relative); known != resolved_.end())
+    return known->second;
+  const auto outside = [&](std::string_view advice) {
+    return Invalid("external data '", location,
+                   "' is not inside the model's folder", advice);
+  };
+  if (Escapes(relative)) return outside("");
+  const fs::path folder = model_.has_parent_path() ? model_.parent_path() : ".";
+  if (on_file_) MLRT_RETURN_IF_ERROR(on_file_(folder / relative));
+  std::error_code error;
+  const fs::path file = fs::canonical(folder / relative, error);
+  if (error) {
+    return Invalid("cannot open external data '", location,
+                   "': ", error.message(),
+                   "; it must be copied along with the model");
+  }
+  // A path that cannot be resolved is empty, and holds nothing.
+  for (const fs::path& place : {fs::canonical(folder, error),
+                                fs::canonical(model_, error).parent_path()}) {
+    if (!Escapes(file.lexically_relative(place)))
+      return resolved_[relative] = file;
+  }
+  return outside(
+      ": a symbolic link leads out of it; copy the files into one folder, as "
+      "`cp -rL` does");
+}
+
+absl::StatusOr<Value> ExternalData::Read(const TensorProto& tensor, DType dtype,
+                                         const Shape& shape) {
+  const uint64_t size = shape.num_elements() * SizeOf(dtype);
+  std::string location;
+  std::string checksum;
+  uint64_t offset = 0;
+  uint64_t length = size;
+  for (const TensorProto::Entry& entry : tensor.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "checksum") checksum = entry.value();
+    uint64_t* number = entry.key() == "offset"   ? &offset
+                       : entry.key() == "length" ? &length
+                                                 : nullptr;
+    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
+      return Invalid("its external ", entry.key(), " is '", entry.value(), "'");
+    }
+  }
+  if (length != size) {
+    return Invalid("it has ", length, " bytes, but its shape needs ", size);
+  }
+  MLRT_ASSIGN_OR_RETURN(const fs::path path, Resolve(location));
+  // Mapped anew for each tensor, or its pages would add up beside their copies.
+  MLRT_ASSIGN_OR_RETURN(const MappedFile mapped, MapFile(path));
+  const std::string_view bytes = mapped.bytes;
+  if (offset > bytes.size() || size > bytes.size() - offset) {
+    return Invalid("external data '", location, "' does not hold ", size,
+                   " bytes at offset ", offset,
+                   "; if it is truncated, copy or download it again");
+  }
+  File& file = files_[path];
+  MLRT_RETURN_IF_ERROR(
+      WithContext(CheckBytesRead(file.bytes_read += size, bytes.size()),
+                  "external data '", location, "'"));
+  if (!checksum.empty()) {
+    // By onnx.proto it covers the whole file, and not only the tensor.
+    if (file.sha1.empty()) file.sha1 = Sha1(bytes);
+    if (!absl::EqualsIgnoreCase(checksum, file.sha1)) {
+      return Invalid("external data '", location, "' has the SHA-1 ", file.sha1,
+                     ", but the model's checksum for it is '", checksum,
+                     "'; copy or download it again");
+    }
+  }
+  return Value::CopyOf(dtype, shape, bytes.data() + offset, nullptr);
+}
+
+}  // namespace mlrt::internal::onnx
