@@ -392,6 +392,9 @@ serve::Options ParseServeFlags(int argc, char** argv) {
            "How long SIGTERM waits for requests");
   add_time("--poll-interval", flags.poll_interval,
            "How often to look for new versions");
+  add_time("--settle-time", flags.settle_time,
+           "How long a file must stay unchanged if nothing else shows that it "
+           "is finished");
   app.callback([&] {
     if (flags.model.empty() == flags.repository.empty())
       throw CLI::ValidationError("give either MODEL or --model-repository");

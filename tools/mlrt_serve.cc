@@ -36,6 +36,7 @@ sigset_t PrepareProcess() {
   // gRPC and protobuf would log what clients do, in a format of their own.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGIO, SIG_IGN);    // A writer may open a file while we lease it.
   std::signal(SIGCHLD, SIG_DFL);  // An ignored child could not be waited for.
   sigset_t signals;
   sigemptyset(&signals);
@@ -47,14 +48,14 @@ sigset_t PrepareProcess() {
 
 [[noreturn]] void FollowFiles(const Options& options, Repository& repository,
                               Service& service) {
-  for (bool was_ready = false;; absl::SleepFor(options.poll_interval)) {
+  for (bool was_ready = false;; absl::SleepFor(repository.pause())) {
     repository.Poll();
     if (was_ready) continue;
     was_ready = repository.is_ready();
     service.SetReady(was_ready);
     if (was_ready) {
       Log("ready");
-    } else if (options.repository.empty()) {
+    } else if (options.repository.empty() && !repository.is_waiting()) {
       ExitUnless(absl::InvalidArgumentError("cannot serve " + options.model));
     }
   }

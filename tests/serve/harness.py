@@ -143,13 +143,14 @@ class ServerTest(unittest.TestCase):
         files = {"model.mlasm": text} | ({"config.json": config} if config else {})
         publish(self.models / name / str(version), files)
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         self.server = Server(
             self.binary,
             self.folder / "log",
-            "--poll-interval=20ms",
             "--threads=2",
             *arguments,
+            *([] if "--poll-interval=inf" in arguments else ["--poll-interval=20ms"]),
+            **options,
         )
         self.addCleanup(self.close, self.server)
 

@@ -73,11 +73,13 @@ def http_post(model: str, body: bytes) -> bytes:
 class Server:
     """One process, on ports of its own choosing."""
 
-    def __init__(self, binary: Path, log: Path, *arguments: str | Path) -> None:
+    def __init__(
+        self, binary: Path, log: Path, *arguments: str | Path, **options: Any
+    ) -> None:
         self.log_path = log
         with log.open("w") as file:
             command = [binary, "--http-port=0", "--grpc-port=0", *arguments]
-            self.process = subprocess.Popen(command, stderr=file)
+            self.process = subprocess.Popen(command, stderr=file, **options)
         ports = self.wait_for_log(r"event=listening .*http_port=(\d+) grpc_port=(\d+)")
         self.http_address = ("127.0.0.1", int(ports[1]))
         self.http_url = f"127.0.0.1:{ports[1]}"

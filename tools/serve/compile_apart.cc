@@ -22,6 +22,8 @@
 #include "runtime/base/status.h"
 #include "tools/serve/config.h"
 #include "tools/serve/files.h"
+#include "tools/serve/fingerprint.h"
+#include "tools/serve/writers.h"
 
 namespace mlrt::serve {
 namespace {
@@ -30,8 +32,10 @@ namespace fs = std::filesystem;
 
 // The child takes the model's path after this, and the config on standard
 // input. It writes the program to standard output, and its warnings or its
-// error to standard error.
+// error to standard error. To kDataReport it writes the path and the
+// fingerprint of each data file, with a NUL after each.
 constexpr char kChildFlag[] = "--compile-for-parent";
+constexpr int kDataReport = STDERR_FILENO + 1;
 constexpr int kRefused = 2;
 
 // Asio opens sockets without O_CLOEXEC.
@@ -42,10 +46,30 @@ void CloseInheritedFiles() {
        fs::directory_iterator("/proc/self/fd", error)) {
     if (int file = 0;
         absl::SimpleAtoi(entry.path().filename().string(), &file) &&
-        file > STDERR_FILENO)
+        file > kDataReport)
       files.push_back(file);
   }
   for (const int file : files) close(file);
+}
+
+absl::Status ReportDataFile(const std::string& path) {
+  // Through a mapping, a writer changes a file without changing its times. So
+  // one that it has open gets a fingerprint that nothing matches.
+  std::string report = HasWriter(path) == true ? "open" : Fingerprint({path});
+  report = path + '\0' + report + '\0';
+  if (write(kDataReport, report.data(), report.size()) != std::ssize(report))
+    return SystemError("report a data file", errno);
+  return absl::OkStatus();
+}
+
+DataFiles ParseDataReport(const std::string& report) {
+  const std::vector<std::string> fields = absl::StrSplit(report, '\0');
+  DataFiles data;
+  for (size_t i = 0; i + 2 < fields.size(); i += 2) {
+    data.paths.emplace_back(fields[i]);
+    data.fingerprint += fields[i + 1];
+  }
+  return data;
 }
 
 absl::Status CompileToStandardOutput(const std::string& path) {
@@ -53,6 +77,7 @@ absl::Status CompileToStandardOutput(const std::string& path) {
   MLRT_ASSIGN_OR_RETURN(ModelConfig config, ParseConfig(text, {}));
   std::vector<std::string> warnings;
   config.compile.warnings = &warnings;
+  config.compile.on_data_file = ReportDataFile;
   MLRT_ASSIGN_OR_RETURN(const Program program, LoadModel(path, config.compile));
   MLRT_ASSIGN_OR_RETURN(const std::string bytes, ToBytes(program));
   if (std::fwrite(bytes.data(), 1, bytes.size(), stdout) != bytes.size() ||
@@ -66,10 +91,12 @@ absl::Status CompileToStandardOutput(const std::string& path) {
 
 absl::StatusOr<Program> CompileApart(const std::string& model_path,
                                      const std::string& config_text,
-                                     std::vector<std::string>& warnings) {
+                                     std::vector<std::string>& warnings,
+                                     DataFiles& data) {
   const MemoryFile config(config_text);
   const MemoryFile program;
   const MemoryFile messages;
+  const MemoryFile data_report;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   int error = posix_spawn_file_actions_adddup2(&actions, config.descriptor(),
@@ -80,6 +107,9 @@ absl::StatusOr<Program> CompileApart(const std::string& model_path,
   if (error == 0)
     error = posix_spawn_file_actions_adddup2(&actions, messages.descriptor(),
                                              STDERR_FILENO);
+  if (error == 0)
+    error = posix_spawn_file_actions_adddup2(&actions, data_report.descriptor(),
+                                             kDataReport);
   const char* arguments[] = {program_invocation_name, kChildFlag,
                              model_path.c_str(), nullptr};
   pid_t child = 0;
@@ -93,6 +123,8 @@ absl::StatusOr<Program> CompileApart(const std::string& model_path,
   while (waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) return SystemError("wait for the compiler", errno);
   }
+  MLRT_ASSIGN_OR_RETURN(const std::string report, ReadFile(data_report.path()));
+  data = ParseDataReport(report);
   if (WIFSIGNALED(status))
     return absl::UnavailableError(absl::StrCat("the compiler was stopped: ",
                                                strsignal(WTERMSIG(status))));

@@ -7,6 +7,7 @@
 #ifndef MLRT_TOOLS_SERVE_COMPILE_APART_H_
 #define MLRT_TOOLS_SERVE_COMPILE_APART_H_
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,18 @@
 
 namespace mlrt::serve {
 
+// The files of external data that a compile has looked for.
+struct DataFiles {
+  std::vector<std::filesystem::path> paths;
+  std::string fingerprint;  // Of each, from just before it was read.
+};
+
 // The result depends on no file. An Unavailable error is not the model's fault.
+// `data` is set whatever the outcome.
 absl::StatusOr<Program> CompileApart(const std::string& model_path,
                                      const std::string& config_text,
-                                     std::vector<std::string>& warnings);
+                                     std::vector<std::string>& warnings,
+                                     DataFiles& data);
 
 // The child's side. If the command line is a child's, this does not return.
 void CompileIfChild(int argc, char** argv);

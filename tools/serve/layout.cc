@@ -1,7 +1,5 @@
 #include "tools/serve/layout.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -13,16 +11,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "runtime/base/status.h"
+#include "tools/serve/fingerprint.h"
 #include "utf8_validity.h"
 
 namespace mlrt::serve {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A SavedModel's variables are at this depth. The bound also ends cycles of
-// links.
-constexpr int kDeepestFolder = 2;
 
 bool IsFile(const fs::path& path) {
   std::error_code error;
@@ -39,39 +34,6 @@ bool MayBeFolder(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   return fs::is_directory(status) || !fs::status_known(status);
-}
-
-// Hidden entries are left out: they are partial copies, and the folders of
-// editors and of Kubernetes.
-absl::StatusOr<std::vector<fs::path>> Entries(const fs::path& folder) {
-  std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (!entry->path().filename().string().starts_with('.'))
-      paths.push_back(entry->path());
-  }
-  if (error)
-    return absl::UnavailableError(
-        absl::StrCat("cannot read ", folder.string(), ": ", error.message()));
-  std::ranges::sort(paths);
-  return paths;
-}
-
-void AppendFingerprint(const fs::path& path, int depth,
-                       std::string& fingerprint) {
-  struct stat info = {};
-  if (stat(path.c_str(), &info) != 0) return;
-  if (!S_ISDIR(info.st_mode)) {
-    // The time of change also moves when `cp -p` keeps that of modification.
-    absl::StrAppend(&fingerprint, path.string(), " ", info.st_ino, " ",
-                    info.st_size, " ", info.st_ctim.tv_sec, ".",
-                    info.st_ctim.tv_nsec, "\n");
-  } else if (depth <= kDeepestFolder) {
-    for (const fs::path& entry :
-         Entries(path).value_or(std::vector<fs::path>()))
-      AppendFingerprint(entry, depth + 1, fingerprint);
-  }
 }
 
 fs::path FindModel(const fs::path& folder) {
@@ -127,13 +89,10 @@ void ListModel(const fs::path& folder, const std::vector<fs::path>& entries,
 
 }  // namespace
 
-std::string Fingerprint(const std::vector<fs::path>& paths) {
-  std::string fingerprint;
-  for (const fs::path& path : paths) {
-    absl::StrAppend(&fingerprint, path.string(), "\n");
-    AppendFingerprint(path, 0, fingerprint);
-  }
-  return fingerprint;
+std::vector<fs::path> Candidate::Files() const {
+  std::vector<fs::path> paths = watched;
+  paths.insert(paths.end(), data.paths.begin(), data.paths.end());
+  return FilesIn(paths);
 }
 
 absl::StatusOr<Listing> ListRepository(const fs::path& root) {
@@ -164,7 +123,10 @@ absl::StatusOr<Listing> ListSingleModel(const fs::path& path) {
   const fs::path absolute = fs::absolute(path, error).lexically_normal();
   if (!IsFile(path) && !IsFolder(path))
     return absl::NotFoundError("there is no file " + path.string());
-  const Candidate candidate = {{.model = path}, {path}, Fingerprint({path})};
+  Candidate candidate = {{.model = path}, {path}};
+  if (path.filename() == "saved_model.pb")
+    candidate.watched.push_back(path.parent_path() / "variables");
+  candidate.fingerprint = Fingerprint(candidate.watched);
   const fs::path named =
       absolute.has_filename() ? absolute : absolute.parent_path();
   return Listing{.models = {{IsFolder(path) ? named.filename() : named.stem(),

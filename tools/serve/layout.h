@@ -15,14 +15,19 @@
 namespace mlrt::serve {
 
 struct Candidate {
+  // The regular files in `watched` and `data`.
+  std::vector<std::filesystem::path> Files() const;
+  // What tells one state of those files from another.
+  std::string Key() const { return fingerprint + data.fingerprint; }
+
   VersionFiles files;
-  // The files and folders that the version depends on, present or not.
+  // The files and folders that the version depends on, present or not. The
+  // first is its own.
   std::vector<std::filesystem::path> watched;
   std::string fingerprint;  // Of those, when they were listed.
+  // The files that its model names, which only a load finds out.
+  DataFiles data;
 };
-
-// It changes whenever one of these files does, or one in these folders.
-std::string Fingerprint(const std::vector<std::filesystem::path>& paths);
 
 struct Listing {
   // For each name, its versions from the highest down.

@@ -31,6 +31,7 @@ struct Options {
   absl::Duration stall_timeout = absl::Seconds(10);
   absl::Duration drain_timeout = absl::Seconds(20);
   absl::Duration poll_interval = absl::Milliseconds(500);
+  absl::Duration settle_time = absl::Seconds(5);
 };
 
 }  // namespace mlrt::serve

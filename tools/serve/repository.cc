@@ -3,50 +3,90 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <memory>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "runtime/base/status.h"
+#include "tools/serve/fingerprint.h"
 #include "tools/serve/log.h"
 #include "tools/serve/threads.h"
 
 namespace mlrt::serve {
 namespace {
 
+namespace fs = std::filesystem;
+
+// From a repository down to a SavedModel's variables.
+constexpr int kWatchedLevels = 4;
+// However rare the polls, a version waits no longer than this for a next look.
+constexpr absl::Duration kLongestLook = absl::Milliseconds(500);
 // For a failure that is not the files' fault.
 constexpr absl::Duration kRetryInterval = absl::Seconds(30);
 
-bool Holds(const std::vector<Candidate>& versions,
-           const std::string& fingerprint) {
-  return std::ranges::count(versions, fingerprint, &Candidate::fingerprint) > 0;
+bool Holds(const std::vector<Candidate>& versions, const std::string& key) {
+  return std::ranges::count(versions, key, &Candidate::Key) > 0;
 }
 
 bool Holds(const Listing& listing, const std::string& name,
            const Candidate& candidate) {
   const auto versions = listing.models.find(name);
   return versions != listing.models.end() &&
-         Holds(versions->second, candidate.fingerprint);
+         Holds(versions->second, candidate.Key());
 }
 
 bool Lacks(const Listing& listing, const std::string& name) {
   return !listing.models.contains(name) && !listing.unreadable.contains(name);
 }
 
+// A .mlrt file and a SavedModel's variables have checksums, and text with a
+// hole does not parse.
+bool MayHideHoles(const Candidate& candidate, const fs::path& file) {
+  return file.extension() == ".onnx" || file.extension() == ".pb" ||
+         std::ranges::count(candidate.data.paths, file) > 0;
+}
+
 }  // namespace
 
 Repository::Repository(const Options& options, Runtime runtime,
                        Service& service)
-    : options_(options), runtime_(std::move(runtime)), service_(service) {}
+    : options_(options),
+      runtime_(std::move(runtime)),
+      service_(service),
+      writers_(options.settle_time) {}
 
 absl::StatusOr<Listing> Repository::List() const {
-  return options_.repository.empty() ? ListSingleModel(options_.model)
-                                     : ListRepository(options_.repository);
+  MLRT_ASSIGN_OR_RETURN(Listing listing,
+                        options_.repository.empty()
+                            ? ListSingleModel(options_.model)
+                            : ListRepository(options_.repository));
+  // A version is taken to name the data files that it did at its last load.
+  for (const auto& [name, known] : previous_.models) {
+    const auto listed = listing.models.find(name);
+    if (listed == listing.models.end()) continue;
+    for (Candidate& candidate : listed->second) {
+      const auto same = std::ranges::find(
+          known, candidate.watched[0],
+          [](const Candidate& each) { return each.watched[0]; });
+      if (same != known.end())
+        candidate.data = {same->data.paths, Fingerprint(same->data.paths)};
+    }
+  }
+  return listing;
+}
+
+absl::Duration Repository::pause() const {
+  return is_waiting_ ? std::min(options_.poll_interval, kLongestLook)
+                     : options_.poll_interval;
 }
 
 absl::Status Repository::Open() {
+  if (!options_.repository.empty())
+    writers_.Watch(options_.repository, kWatchedLevels);
   MLRT_ASSIGN_OR_RETURN(previous_, List());
   for (const auto& [name, versions] : previous_.models) {
     models_.try_emplace(name, name);
@@ -58,10 +98,11 @@ absl::Status Repository::Open() {
 
 void Repository::Poll() {
   FreeDrained();
+  is_waiting_ = false;
   absl::StatusOr<Listing> listing = List();
   if (!listing.ok()) return Warn({std::string(listing.status().message())});
   Warn(listing->warnings);
-  for (const auto& [name, versions] : listing->models) Update(name, versions);
+  for (auto& [name, versions] : listing->models) Update(name, versions);
   for (auto next = models_.begin(); next != models_.end();) {
     const auto entry = next++;
     auto& [name, model] = *entry;
@@ -84,19 +125,21 @@ void Repository::Warn(const std::vector<std::string>& warnings) {
 }
 
 void Repository::Update(const std::string& name,
-                        const std::vector<Candidate>& versions) {
+                        std::vector<Candidate>& versions) {
   const auto [entry, is_new] = models_.try_emplace(name, name);
   if (is_new) service_.SetVersion(name, nullptr);
   Model& model = entry->second;
   std::erase_if(model.retry_times, [&](const auto& failure) {
     return failure.second <= Now() || !Holds(versions, failure.first);
   });
+  std::erase_if(model.waits,
+                [&](const auto& wait) { return !Holds(versions, wait.first); });
   // Going back to a lower version is for when the served one's folder is gone
   // for good, and not for when it is being replaced.
   bool may_go_back = !Holds(previous_, name, model.source);
-  for (const Candidate& candidate : versions) {
+  for (Candidate& candidate : versions) {
     if (model.served != nullptr) {
-      if (candidate.fingerprint == model.source.fingerprint) return;
+      if (candidate.Key() == model.source.Key()) return;
       if (candidate.files.number < model.source.files.number && !may_go_back)
         return;
       if (candidate.files.number == model.source.files.number)
@@ -104,25 +147,61 @@ void Repository::Update(const std::string& name,
     }
     if (!Holds(previous_, name, candidate)) {
       may_go_back = false;
-    } else if (!model.retry_times.contains(candidate.fingerprint) &&
-               Load(name, candidate)) {
+      is_waiting_ = true;
+    } else if (!model.retry_times.contains(candidate.Key()) &&
+               IsFinished(name, candidate) && Load(name, candidate)) {
       return;
     }
   }
 }
 
-bool Repository::Load(const std::string& name, const Candidate& candidate) {
+bool Repository::IsFinished(const std::string& name,
+                            const Candidate& candidate) {
+  Model& model = models_.at(name);
+  Wait& wait = model.waits[candidate.Key()];
+  for (const fs::path& file : candidate.Files()) {
+    const absl::Status status = writers_.CheckFinished(
+        file, MayHideHoles(candidate, file), Now() - wait.since);
+    if (status.ok()) continue;
+    if (std::exchange(wait.reason, status.message()) != status.message()) {
+      Log("waiting", {{"model", name},
+                      {"version", candidate.files.number},
+                      {"serving", model.served ? model.served->number : "none"},
+                      {"reason", status.message()}});
+    }
+    is_waiting_ = true;
+    return false;
+  }
+  return true;
+}
+
+bool Repository::IsUnchanged(const Candidate& candidate) const {
+  // A writer may close its file between its writes. At start-up, and for data
+  // files that a load has just named, no earlier look has ruled that out.
+  const absl::Duration look = std::min(options_.poll_interval, kLongestLook);
+  absl::Duration youngest = look;
+  for (const fs::path& file : candidate.Files())
+    youngest = std::clamp(AgeOf(file), absl::ZeroDuration(), youngest);
+  absl::SleepFor(look - youngest);
+  return Fingerprint(candidate.watched) == candidate.fingerprint &&
+         Fingerprint(candidate.data.paths) == candidate.data.fingerprint;
+}
+
+bool Repository::Load(const std::string& name, Candidate& candidate) {
   Model& model = models_.at(name);
   const absl::Time start = Now();
-  absl::StatusOr<std::shared_ptr<const Version>> version =
-      LoadVersion(name, candidate.files, options_.limits, runtime_);
-  if (Fingerprint(candidate.watched) != candidate.fingerprint)
-    version = absl::UnavailableError("its files changed while it loaded");
+  absl::StatusOr<std::shared_ptr<const Version>> version = LoadVersion(
+      name, candidate.files, options_.limits, runtime_, candidate.data);
+  // Neither an unfinished file nor its errors count.
+  if (!IsUnchanged(candidate) || !IsFinished(name, candidate)) {
+    is_waiting_ = true;
+    return false;
+  }
   model.metrics.CountLoad(version.ok());
   if (!version.ok()) {
-    model.retry_times[candidate.fingerprint] =
-        absl::IsUnavailable(version.status()) ? Now() + kRetryInterval
-                                              : absl::InfiniteFuture();
+    model.retry_times[candidate.Key()] = absl::IsUnavailable(version.status())
+                                             ? Now() + kRetryInterval
+                                             : absl::InfiniteFuture();
     Log("load_failed",
         {{"model", name},
          {"version", candidate.files.number},

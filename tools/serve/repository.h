@@ -14,6 +14,7 @@
 #include "tools/serve/options.h"
 #include "tools/serve/service.h"
 #include "tools/serve/version.h"
+#include "tools/serve/writers.h"
 
 namespace mlrt::serve {
 
@@ -25,28 +26,39 @@ class Repository {
 
   // Makes the models' names known. An error if there is nothing to read.
   absl::Status Open();
-  // Acts on the files that have stayed as they were at the previous look, and
-  // frees the versions that have drained.
+  // Acts on the files that are finished, and have stayed as they were at the
+  // previous look. It also frees the versions that have drained.
   void Poll();
 
   // Whether each model that was there at the start has loaded, or is gone.
   bool is_ready() const { return awaited_.empty(); }
+  // Whether the last poll left a version until its files are finished.
+  bool is_waiting() const { return is_waiting_; }
+  // When to poll again.
+  absl::Duration pause() const;
 
  private:
+  struct Wait {
+    absl::Time since = Now();
+    std::string reason;  // The last that was logged.
+  };
   struct Model {
     explicit Model(const std::string& name) : metrics(name) {}
 
     ModelMetrics metrics;
     std::shared_ptr<const Version> served;
     Candidate source;  // Of `served`.
-    std::map<std::string, absl::Time>
-        retry_times;  // By the fingerprint that failed.
+    // Both by the keys of candidates.
+    std::map<std::string, absl::Time> retry_times;
+    std::map<std::string, Wait> waits;
   };
 
   absl::StatusOr<Listing> List() const;
   void Warn(const std::vector<std::string>& warnings);
-  void Update(const std::string& name, const std::vector<Candidate>& versions);
-  bool Load(const std::string& name, const Candidate& candidate);
+  void Update(const std::string& name, std::vector<Candidate>& versions);
+  bool IsFinished(const std::string& name, const Candidate& candidate);
+  bool IsUnchanged(const Candidate& candidate) const;
+  bool Load(const std::string& name, Candidate& candidate);
   void Retire(Model& model);
   void FreeDrained();
 
@@ -54,7 +66,9 @@ class Repository {
   const Runtime runtime_;
   Service& service_;
 
+  Writers writers_;
   Listing previous_;
+  bool is_waiting_ = false;
   std::set<std::string> warned_;
   std::set<std::string> awaited_;
   std::map<std::string, Model> models_;

@@ -10,7 +10,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "runtime/base/status.h"
-#include "tools/serve/compile_apart.h"
 #include "tools/serve/files.h"
 #include "tools/serve/log.h"
 #include "tools/tensor_files/json.h"
@@ -136,7 +135,7 @@ Values WithDefaults(Values inputs, const Values& defaults) {
 
 absl::StatusOr<std::shared_ptr<const Version>> LoadVersion(
     const std::string& model, const VersionFiles& files, const Limits& limits,
-    const Runtime& runtime) {
+    const Runtime& runtime, DataFiles& data) {
   if (files.model.empty())
     return Invalid(
         "the folder has no model.mlrt, model.onnx, model.pb, model.mlasm or "
@@ -148,7 +147,7 @@ absl::StatusOr<std::shared_ptr<const Version>> LoadVersion(
 
   std::vector<std::string> warnings;
   MLRT_ASSIGN_OR_RETURN(Program program,
-                        CompileApart(files.model, text, warnings));
+                        CompileApart(files.model, text, warnings, data));
   for (const std::string& warning : warnings)
     Log("warning",
         {{"model", model}, {"version", files.number}, {"message", warning}});

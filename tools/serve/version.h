@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "api/batcher.h"
 #include "api/mlrt.h"
+#include "tools/serve/compile_apart.h"
 #include "tools/serve/config.h"
 
 namespace mlrt::serve {
@@ -38,9 +39,10 @@ struct Version {
 Values WithDefaults(Values inputs, const Values& defaults);
 
 // Compiles a version and warms it up. An Unavailable error may not recur.
+// `data` is set if the load gets as far as the compile.
 absl::StatusOr<std::shared_ptr<const Version>> LoadVersion(
     const std::string& model, const VersionFiles& files, const Limits& limits,
-    const Runtime& runtime);
+    const Runtime& runtime, DataFiles& data);
 
 }  // namespace mlrt::serve
 
