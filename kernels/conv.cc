@@ -76,15 +76,23 @@ int64_t DropIdleTaps(Window& window) {
   return 0;
 }
 
+// Where the operands decide the groups, the weights are packed for one.
+int64_t PackedGroups(const RuleContext& context) {
+  return std::max<int64_t>(context.Int("groups"), 1);
+}
+
 // The kernel, for a result that is not empty.
 template <typename T>
 class Convolution {
  public:
-  Convolution(const PrepareContext& context, const Window& window)
+  Convolution(const PrepareContext& context, const Window& window,
+              int64_t groups)
       : kernels_(GemmKernelsFor<T>()),
-        packed_(context.packed<PackedWeights>()),
+        packed_(groups == PackedGroups(context)
+                    ? context.packed<PackedWeights>()
+                    : nullptr),
         has_bias_(context.num_operands() > 2),
-        filters_(context.shape(1), context.Int("groups"), context.dtype(0)),
+        filters_(context.shape(1), groups, context.dtype(0)),
         window_(window),
         first_tap_(DropIdleTaps(window_)),
         row_size_(window_.taps() * filters_.inputs),
@@ -221,7 +229,7 @@ absl::Status ConvShapes(RuleContext& context) {
 absl::StatusOr<std::shared_ptr<const PackedConstant>> PackConv(
     const RuleContext& context) {
   const Value& weights = *context.constant(1);
-  const int64_t groups = context.Int("groups");
+  const int64_t groups = PackedGroups(context);
   if (weights.shape().rank() < 3 || weights.num_elements() == 0 ||
       weights.shape()[0] % groups != 0) {
     return nullptr;
@@ -237,8 +245,9 @@ absl::Status PrepareConv(PrepareContext& context) {
   MLRT_ASSIGN_OR_RETURN(
       const Window window,
       SlidingWindow(context, context.shape(1).dims().subspan(2)));
+  MLRT_ASSIGN_OR_RETURN(const auto operands, ConvOperands::From(context));
   return VisitConvType(context.dtype(0), [&]<typename T>(T) {
-    return context.Bind(Convolution<T>(context, window));
+    return context.Bind(Convolution<T>(context, window, operands.groups));
   });
 }
 
@@ -250,7 +259,10 @@ void AddConvOps(OpRegistry& registry) {
       .summary = "Slides weights[M, C / groups, ...] over the 1 to 3 spatial "
                  "axes of x[N, C, ...], and adds bias[M]. `pads` lists all "
                  "beginnings and then all ends; a `padding` of same_upper or "
-                 "same_lower gives one window for each stride instead.",
+                 "same_lower gives one window for each stride instead. With "
+                 "explicit_or_empty, an axis that is less than two strides too "
+                 "short gives no windows, and not an error. If `groups` is 0, "
+                 "the shapes decide it.",
       .operands = {"x", "weights", "bias"},
       .optional_operands = 1,
       .attributes =

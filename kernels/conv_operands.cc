@@ -17,7 +17,7 @@ absl::Status ConvTypes(RuleContext& context) {
   for (int i = 1; i < context.num_operands(); ++i) {
     MLRT_RETURN_IF_ERROR(context.ExpectTensor(i, dtype));
   }
-  if (context.Int("groups") < 1) {
+  if (context.Int("groups") < (context.op().name == "conv" ? 0 : 1)) {
     return Invalid("groups must be positive, not ", context.Int("groups"));
   }
   context.result() = Type::TensorOf(dtype);
@@ -35,6 +35,10 @@ absl::StatusOr<ConvOperands> ConvOperands::From(const RuleContext& context) {
     return Invalid(
         "x and weights must have the same rank of 3 to 5, not shapes ",
         context.shape(0), " and ", context.shape(1));
+  }
+  if (groups == 0) {
+    if (x[1] == kUnknownDim || weights[1] == kUnknownDim) return operands;
+    groups = std::max<int64_t>(x[1] / std::max<int64_t>(weights[1], 1), 1);
   }
   if ((weights[0] != kUnknownDim && weights[0] % groups != 0) ||
       weights[1] > kMaxElements / groups) {

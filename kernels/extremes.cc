@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
 #include "kernels/elementwise.h"
+#include "kernels/indices.h"
 #include "kernels/lines.h"
 #include "kernels/move_rules.h"
 #include "kernels/scalar_math.h"
@@ -66,7 +68,56 @@ absl::Status ArgExtremeOfLongLines(KernelCall& call, const LinePass& pass,
   return pass.ForEachPiece(call.host(), /*from_the_end=*/last, search);
 }
 
+// Searches again the lines that a NaN has won. The first element stands in for
+// a winner, as long as none is better than the worst finite number.
+template <typename T, bool kGreatest>
+absl::Status ReplaceNanWinners(KernelCall& call, const simd::Lines& lines) {
+  using Limits = std::numeric_limits<T>;
+  int64_t* winner = call.out<int64_t>();
+  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+    const T* line = call.in<T>(0) + outer * lines.length * lines.inner;
+    for (int64_t column = 0; column < lines.inner; ++column, ++line, ++winner) {
+      if (!scalar::IsNan(line[*winner * lines.inner])) [[likely]]
+        continue;
+      T best = kGreatest ? Limits::lowest() : Limits::max();
+      *winner = 0;
+      for (int64_t i = 0; i < lines.length; ++i) {
+        if (i % kElementsBetweenStops == 0)
+          MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+        const T next = line[i * lines.inner];
+        if (kGreatest ? next > best : next < best) {
+          best = next;
+          *winner = i;
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+template <typename T, bool kGreatest>
+absl::Status BindSkippingNan(PrepareContext& context, const LinePass& pass) {
+  // Up to here, a pass is not worth sharing among threads.
+  constexpr int64_t kFewElements = 1 << 14;
+  if (context.shape(0).num_elements() <= kFewElements) {
+    return context.Bind(
+        [loop = pass.loop, lines = pass.lines](KernelCall& call) {
+          loop(call.in(0), call.out(), lines);
+          return ReplaceNanWinners<T, kGreatest>(call, lines);
+        });
+  }
+  return context.Bind([pass](KernelCall& call) {
+    MLRT_RETURN_IF_ERROR(
+        pass.has_long_lines()
+            ? ArgExtremeOfLongLines<T>(call, pass, kGreatest, /*last=*/false)
+            : pass.Run(call.host(), call.in(0), call.out()));
+    return ReplaceNanWinners<T, kGreatest>(call, pass.lines);
+  });
+}
+
 absl::Status ArgExtremeTypes(RuleContext& context) {
+  if (context.Int("last") != 0 && context.Int("skip_nan") != 0)
+    return Invalid("takes `last` or `skip_nan`, but not both");
   context.result() = Type::TensorOf(DType::kI64);
   return ExpectDomain(context, 0, Domain::kNumbersOrBool);
 }
@@ -106,6 +157,11 @@ absl::Status PrepareArgExtreme(PrepareContext& context) {
                   : PlainArgExtreme<T, kGreatest, false>;
     });
   }
+  if (IsFloat(dtype) && context.Int("skip_nan") != 0) {
+    return VisitFloat(dtype, [&]<typename T>(T) {
+      return BindSkippingNan<T, kGreatest>(context, pass);
+    });
+  }
   if (!pass.has_long_lines()) return BindLinePass(context, pass);
   return context.Bind([pass, last](KernelCall& call) {
     return VisitNumber(pass.in_dtype, [&]<typename T>(T) {
@@ -122,7 +178,8 @@ OpDef ArgExtremeOp(std::string_view name, std::string_view summary,
       .operands = {"x"},
       .attributes = {AttributeSpec::Default("axis", int64_t{0}),
                      AttributeSpec::Default("keep_dims", int64_t{0}),
-                     AttributeSpec::Default("last", int64_t{0})},
+                     AttributeSpec::Default("last", int64_t{0}),
+                     AttributeSpec::Default("skip_nan", int64_t{0})},
       .types = ArgExtremeTypes,
       .shapes = ArgExtremeShapes,
       .prepare = prepare,
@@ -245,7 +302,9 @@ absl::Status PrepareTopK(PrepareContext& context) {
 void AddExtremeOps(OpRegistry& registry) {
   registry.Add(ArgExtremeOp("arg_max",
                             "The index along `axis` of the greatest element, "
-                            "or of a NaN. The first wins a tie, unless `last`.",
+                            "or of a NaN. The first wins a tie, unless `last`. "
+                            "With `skip_nan` instead, NaN never beats a finite "
+                            "number.",
                             PrepareArgExtreme<true>));
   registry.Add(ArgExtremeOp("arg_min", "As arg_max, for the least element.",
                             PrepareArgExtreme<false>));

@@ -69,6 +69,12 @@ absl::Status GetTypes(RuleContext& context) {
   return context.ExpectInteger(context.num_operands() - 1);
 }
 
+absl::Status IsSetTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(ListAndIntegerTypes(context));
+  context.result() = Type::TensorOf(DType::kBool);
+  return absl::OkStatus();
+}
+
 // ---- Shapes. ----
 
 void AddElementShape(RuleContext& context, const Shape& element) {
@@ -81,6 +87,11 @@ absl::Status NewShapes(RuleContext& context) {
   context.result() = Type::EmptyList(context.result().dtype);
   return context.num_operands() == 0 ? absl::OkStatus()
                                      : ExpectOneElement(context, 0);
+}
+
+absl::Status IsSetShapes(RuleContext& context) {
+  context.result().shape = Shape();
+  return ExpectOneElement(context, 1);
 }
 
 absl::Status SizeShapes(RuleContext& context) {
@@ -134,6 +145,16 @@ absl::Status PrepareSize(PrepareContext& context) {
   });
 }
 
+absl::Status PrepareIsSet(PrepareContext& context) {
+  return context.Bind([](KernelCall& call) -> absl::Status {
+    MLRT_ASSIGN_OR_RETURN(
+        const Value element,
+        ListGet(call.operand(0), IndexAt(call.operand(1)), call.budget()));
+    *call.out<bool>() = !element.is_none();
+    return absl::OkStatus();
+  });
+}
+
 Value& PassOnList(KernelCall& call) { return call.result() = call.Take(0); }
 
 absl::Status Push(KernelCall& call) {
@@ -149,13 +170,30 @@ absl::Status Set(KernelCall& call) {
                  call.budget());
 }
 
+absl::Status SetOnce(KernelCall& call) {
+  const int64_t index = IndexAt(call.operand(1));
+  MLRT_ASSIGN_OR_RETURN(const Value old,
+                        ListGet(call.operand(0), index, call.budget()));
+  if (old.is_none()) return Set(call);
+  return Invalid("index ", index, " of the list has already been written");
+}
+
+absl::Status PrepareSet(PrepareContext& context) {
+  return context.Int("once") != 0 ? PrepareWith<SetOnce>(context)
+                                  : PrepareWith<Set>(context);
+}
+
 absl::Status Resize(KernelCall& call) {
   return ListResize(PassOnList(call), IndexAt(call.operand(1)), call.budget());
 }
 
 // With `zeros`, an unset element reads as zeros that fit that shape.
-absl::Status Get(KernelCall& call, const std::optional<Shape>& zeros) {
-  MLRT_ASSIGN_OR_RETURN(const int64_t index, ElementIndex(call));
+absl::Status Get(KernelCall& call, const std::optional<Shape>& zeros,
+                 bool allow_negative) {
+  int64_t index = IndexAt(call.operand(1));
+  const int64_t size = ListSize(call.operand(0));
+  if (!WrapIndex(index, size, allow_negative))
+    return CheckListIndex(index, size);
   MLRT_ASSIGN_OR_RETURN(call.result(),
                         ListGet(call.operand(0), index, call.budget()));
   if (!call.result().is_none()) return absl::OkStatus();
@@ -170,7 +208,9 @@ absl::Status PrepareGet(PrepareContext& context) {
   std::optional<Shape> zeros;
   if (context.num_operands() == 3) zeros = ElementShape(context, 2);
   return context.BindValues(
-      [zeros](KernelCall& call) { return Get(call, zeros); });
+      [zeros, allow_negative = context.Int("negative") != 0](KernelCall& call) {
+        return Get(call, zeros, allow_negative);
+      });
 }
 
 // Gives the list without its elements from `end` on, then `inserted` unless it
@@ -256,24 +296,37 @@ void AddListOps(OpRegistry& registry) {
   });
   registry.Add({
       .name = "list_get",
-      .summary = "An element of `list`. A negative index counts from the end. "
-                 "With `element_shape`, an unset element reads as zeros, as in "
+      .summary = "An element of `list`. A negative index counts from the end, "
+                 "or is an error if `negative` is 0. With `element_shape`, an "
+                 "unset element reads as zeros, as in "
                  "`list_stack`.",
       .operands = {"list", "index", "element_shape"},
       .optional_operands = 1,
+      .attributes = {AttributeSpec::Default("negative", 1)},
       .types = GetTypes,
       .shapes = GetShapes,
       .prepare = PrepareGet,
       .may_fail = MayAlwaysFail,
   });
   registry.Add({
+      .name = "list.is_set",
+      .summary = "Whether the element at `index` is set. The index may not be "
+                 "negative.",
+      .operands = {"list", "index"},
+      .types = IsSetTypes,
+      .shapes = IsSetShapes,
+      .prepare = PrepareIsSet,
+      .may_fail = MayAlwaysFail,
+  });
+  registry.Add({
       .name = "list_set",
       .summary = "`list` with the element at `index` replaced. The index may "
-                 "not be negative.",
+                 "not be negative. With `once`, the element must be unset.",
       .operands = {"list", "index", "element"},
+      .attributes = {AttributeSpec::Default("once", 0)},
       .types = PlaceTypes,
       .shapes = PlaceShapes,
-      .prepare = PrepareWith<Set>,
+      .prepare = PrepareSet,
       .may_fail = MayAlwaysFail,
       .updates_in_place = true,
       .list_role = ListRole::kSet,

@@ -98,6 +98,14 @@ void MaxPool(const Pool& pool, const PoolTile& tile) {
       [](const Window::Place&) { return std::identity(); });
 }
 
+template <bool kIsLong, typename T>
+void MaxPoolSkippingNan(const Pool& pool, const PoolTile& tile) {
+  FoldWindows<kIsLong, T, T>(
+      pool.window, tile, -std::numeric_limits<T>::infinity(),
+      [](T largest, T x) { return std::max(largest, x); },
+      [](const Window::Place&) { return std::identity(); });
+}
+
 double CountTaps(const Pool& pool, const Window::Place& place) {
   double count = 1;
   for (int i = 0; i < kMaxSpatialRank; ++i) {
@@ -206,6 +214,13 @@ absl::Status BindPool(PrepareContext& context, PoolFunctions functions,
 }
 
 absl::Status PrepareMaxPool(PrepareContext& context) {
+  if (IsFloat(context.dtype(0)) && context.Int("skip_nan") != 0) {
+    const auto find = []<typename T>(T) {
+      return PoolFunctions{MaxPoolSkippingNan<false, T>,
+                           MaxPoolSkippingNan<true, T>};
+    };
+    return BindPool(context, VisitFloat(context.dtype(0), find), false);
+  }
   const auto find = []<typename T>(T) {
     return PoolFunctions{MaxPool<false, T>, MaxPool<true, T>};
   };
@@ -228,10 +243,12 @@ void AddPoolOps(OpRegistry& registry) {
   registry.Add({
       .name = "max_pool",
       .summary = "The largest element in each window over the 1 to 3 spatial "
-                 "axes of x[N, C, ...], or NaN if one is. Padding is ignored. "
+                 "axes of x[N, C, ...], or NaN if one is, unless `skip_nan`. "
+                 "Padding is ignored. "
                  "With `ceil_mode`, the last window may pass the end.",
       .operands = {"x"},
-      .attributes = WindowAttributes({window, ceil_mode}),
+      .attributes = WindowAttributes(
+          {window, ceil_mode, AttributeSpec::Default("skip_nan", int64_t{0})}),
       .types = PoolTypes<&RuleContext::ExpectNumber>,
       .shapes = PoolShapes,
       .prepare = PrepareMaxPool,

@@ -1,5 +1,6 @@
 // Ops that repeat a tensor along its axes.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/copy.h"
@@ -37,6 +38,49 @@ absl::Status PrepareExpand(PrepareContext& context) {
     copy.AddOuterAxis(result[axis], repeats ? 0 : BytesFrom(x, own + 1));
   }
   return copy.Bind(context);
+}
+
+absl::Status MatchTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(context.ExpectTensor(0));
+  context.result() = Type::TensorOf(context.dtype(0));
+  return context.ExpectTensor(1);
+}
+
+absl::Status MatchShapes(RuleContext& context) {
+  Shape x = context.shape(0);
+  const Shape& other = context.shape(1);
+  const auto mismatch = [&] {
+    return Invalid("shapes ", context.shape(0), " and ", other,
+                   " do not match");
+  };
+  if (!context.Has("last_axes")) {
+    if (!Refine(x, other)) return mismatch();
+    context.result().shape = x;
+    return absl::OkStatus();
+  }
+  if (!x.has_rank() || !other.has_rank()) return absl::OkStatus();
+  for (int64_t axis : context.Ints("last_axes")) {
+    if (axis >= 0 || axis < -std::min(x.rank(), other.rank()))
+      return mismatch();
+    const int64_t a = x[x.rank() + static_cast<int>(axis)];
+    const int64_t b = other[other.rank() + static_cast<int>(axis)];
+    if (a != b && a != kUnknownDim && b != kUnknownDim) return mismatch();
+  }
+  MLRT_ASSIGN_OR_RETURN(context.result().shape, Broadcast(x, other));
+  return absl::OkStatus();
+}
+
+absl::Status PrepareMatch(PrepareContext& context) {
+  if (context.result().shape != context.shape(0)) return PrepareExpand(context);
+  return context.BindValues(
+      [](KernelCall& call) { PassOnFirstOperand(call, 2); });
+}
+
+// This keeps the passes from batching a test of whole shapes, which a new axis
+// would change, and from taking a test of a scalar never to fail.
+bool MatchMayFail(const RuleContext& context) {
+  return !context.Has("last_axes") || context.shape(0).rank() < 1 ||
+         context.shape(1).rank() < 1;
 }
 
 absl::Status TileShapes(RuleContext& context) {
@@ -82,6 +126,21 @@ void AddRepeatOps(OpRegistry& registry) {
       .types = TensorThenIntegers,
       .shapes = ExpandShapes,
       .prepare = PrepareExpand,
+  });
+  registry.Add({
+      .name = "shape.match",
+      .summary = "`x` broadcast against `other`, or an error unless the two "
+                 "have equal lengths along `last_axes`, which are negative. "
+                 "Without that, their whole shapes must be equal.",
+      .operands = {"x", "other"},
+      .attributes = {AttributeSpec::Optional("last_axes",
+                                             AttributeKind::kInts)},
+      .types = MatchTypes,
+      .shapes = MatchShapes,
+      .prepare = PrepareMatch,
+      .cost = CostOfNothing,
+      .may_fail = MatchMayFail,
+      .batching = Batching::kElementwise,
   });
   registry.Add({
       .name = "tile",

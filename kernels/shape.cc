@@ -54,6 +54,12 @@ absl::Status PrepareDim(PrepareContext& context) {
   return BindNumber(context, x[*AxisAttribute(context, x.rank())]);
 }
 
+int64_t NonzeroProduct(const Shape& shape) {
+  int64_t product = 1;
+  for (int64_t dim : shape) product *= std::max<int64_t>(dim, 1);
+  return product;
+}
+
 absl::Status ReshapeShapes(RuleContext& context) {
   const Shape& x = context.shape(0);
   Shape& result = context.result().shape;
@@ -88,7 +94,12 @@ absl::Status ReshapeShapes(RuleContext& context) {
   }
   if (!result.is_within_limit()) return refuse("more than 2^48 elements");
 
-  if (inferred >= 0) {
+  if (inferred >= 0 && given.num_elements() == 0 &&
+      context.Int("skip_zeros") != 0) {
+    if (!x.is_static()) return absl::OkStatus();
+    if (x.num_elements() != 0) return refuse("the numbers of elements differ");
+    result[inferred] = NonzeroProduct(uncopied) / NonzeroProduct(given);
+  } else if (inferred >= 0) {
     const int64_t count = uncopied.num_elements();
     const int64_t divisor = given.num_elements();
     if (divisor == 0) return refuse("beside a 0, the -1 could be anything");
@@ -212,9 +223,11 @@ void AddShapeOps(OpRegistry& registry) {
       .name = "reshape",
       .summary = "The elements of `x` in another shape. One dimension may be "
                  "-1, and is worked out. With `copy_zeros`, a 0 stands for the "
-                 "same dimension of `x`.",
+                 "same dimension of `x`. A -1 beside a 0 is an error, unless "
+                 "`skip_zeros` has it worked out from the other dimensions.",
       .operands = {"x", "shape"},
-      .attributes = {AttributeSpec::Default("copy_zeros", 0)},
+      .attributes = {AttributeSpec::Default("copy_zeros", 0),
+                     AttributeSpec::Default("skip_zeros", 0)},
       .types = TensorThenIntegers,
       .shapes = ReshapeShapes,
       .prepare = PrepareSameBytes,

@@ -179,6 +179,95 @@ absl::Status PrepareConcat(PrepareContext& context) {
   });
 }
 
+absl::Status JoinRowsTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(JoinTypes(context));
+  context.result(1) = Type::TensorOf(DType::kI64);
+  MLRT_RETURN_IF_ERROR(context.ExpectInteger(1));
+  return context.ExpectInteger(2);
+}
+
+absl::Status JoinRowsShapes(RuleContext& context) {
+  context.result(1).shape = {kUnknownDim};
+  Shape element = ElementShape(context, 1);
+  if (element.rank() < 1) return absl::OkStatus();
+  element[0] = kUnknownDim;
+  context.result(0).shape = element;
+  return absl::OkStatus();
+}
+
+// Sets result 1 to the length of each element. The other arguments are lengths
+// for the unset ones, and may be unknown.
+absl::Status MeasureElements(KernelCall& call, int64_t declared,
+                             int64_t common) {
+  const Value& list = call.operand(0);
+  const Value& given = call.operand(2);
+  MLRT_RETURN_IF_ERROR(
+      call.result(1).Reset(DType::kI64, {ListSize(list)}, call.budget()));
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, call.budget()));
+    const int64_t length = !element.is_none()         ? element.shape()[0]
+                           : declared != kUnknownDim  ? declared
+                           : i < given.num_elements() ? IndexAt(given, i)
+                                                      : common;
+    if (length < 0 || length > kMaxElements)
+      return Invalid("element ", i, " was never set, and has no known length");
+    call.out<int64_t>(1)[i] = length;
+  }
+  return absl::OkStatus();
+}
+
+// `known` is what the program's types say of the result.
+absl::Status JoinRows(KernelCall& call, const Shape& known) {
+  const Value& list = call.operand(0);
+  Shape shape = DeclaredShape(call.operand(1));
+  const int64_t declared = shape.rank() > 0 ? shape[0] : kUnknownDim;
+  if (shape.rank() > 0) shape[0] = kUnknownDim;
+  if (shape.is_scalar() || !Refine(shape, known))
+    return Invalid("cannot join elements of shape ", shape);
+  std::optional<int64_t> common;
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, call.budget()));
+    if (element.is_none()) continue;
+    const Shape& own = element.shape();
+    if (own.is_scalar() || !Refine(shape, own))
+      return Invalid("cannot join element ", i, " of shape ", own, " to ",
+                     shape);
+    shape[0] = kUnknownDim;
+    common = common.value_or(own[0]) == own[0] ? own[0] : kUnknownDim;
+  }
+  if (shape.has_rank()) shape[0] = 0;
+  if (!shape.is_static())
+    return Invalid("no element of the list is set, and their shape is unknown");
+  MLRT_RETURN_IF_ERROR(
+      MeasureElements(call, declared, common.value_or(kUnknownDim)));
+  const int64_t* lengths = call.out<int64_t>(1);
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    shape[0] += lengths[i];
+    if (!shape.is_within_limit()) return TooManyElements(shape);
+  }
+  MLRT_RETURN_IF_ERROR(MakeZeros(call, list.dtype(), shape));
+  PieceCursor cursor(list.dtype(), shape, 0);
+  for (int64_t i = 0; i < ListSize(list); ++i) {
+    MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
+    MLRT_ASSIGN_OR_RETURN(const Value element, ListGet(list, i, call.budget()));
+    if (element.is_none()) {
+      cursor.Skip(lengths[i]);
+    } else {
+      MLRT_RETURN_IF_ERROR(
+          cursor.Write(call.host(), element, call.out<std::byte>()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrepareJoinRows(PrepareContext& context) {
+  return context.BindValues([known = context.result().shape](KernelCall& call) {
+    return JoinRows(call, known);
+  });
+}
+
 absl::Status SplitTypes(RuleContext& context) {
   MLRT_RETURN_IF_ERROR(TensorThenIntegers(context));
   context.result() = Type::ListOf(context.dtype(0));
@@ -280,6 +369,20 @@ void AddStackOps(OpRegistry& registry) {
       .types = JoinTypes,
       .shapes = ConcatShapes,
       .prepare = PrepareConcat,
+      .may_fail = MayAlwaysFail,
+  });
+  registry.Add({
+      .name = "list.join_rows",
+      .summary = "Joins the elements of `list` along axis 0, and gives the "
+                 "length of each too. An unset element is zeros. Its length is "
+                 "that of `element_shape`, which is as for `list_stack`, or "
+                 "else its entry in `lengths`, or else the one that all set "
+                 "elements have.",
+      .operands = {"list", "element_shape", "lengths"},
+      .num_results = 2,
+      .types = JoinRowsTypes,
+      .shapes = JoinRowsShapes,
+      .prepare = PrepareJoinRows,
       .may_fail = MayAlwaysFail,
   });
   registry.Add({

@@ -143,6 +143,8 @@ constexpr Entry kEntries[] = {
      "Whether `x` is an infinity of either sign."},
     MLRT_CMATH_OP(log, "The natural logarithm."),
     MLRT_CMATH_OP(erf, "The error function."),
+    {"math.erfc", kLibrary<[](auto x) { return std::erfc(x); }>,
+     "1 - erf(x), accurate for large `x`."},
     MLRT_CMATH_OP(expm1, "exp(x) - 1, accurate near 0."),
     MLRT_CMATH_OP(log1p, "log(1 + x), accurate near 0."),
     MLRT_CMATH_OP(sin, "The sine."),

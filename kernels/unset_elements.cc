@@ -8,7 +8,6 @@
 #include "runtime/value/list.h"
 
 namespace mlrt::internal {
-namespace {
 
 Shape DeclaredShape(const Value& declared) {
   if (declared.is_scalar() || declared.num_elements() > kMaxRank)
@@ -18,8 +17,6 @@ Shape DeclaredShape(const Value& declared) {
     shape.push_back(std::max(dim, kUnknownDim));
   return shape.is_within_limit() ? shape : Shape::Unranked();
 }
-
-}  // namespace
 
 Shape ElementShape(const RuleContext& context, int declared) {
   if (!context.type(0).is_vacant) return context.shape(0);

@@ -10,6 +10,9 @@
 
 namespace mlrt::internal {
 
+// What the operand `element_shape` says.
+Shape DeclaredShape(const Value& declared);
+
 // What is known at load of the elements of operand 0, a list. `declared` is
 // the place of the operand `element_shape`, which may be left out.
 Shape ElementShape(const RuleContext& context, int declared);

@@ -11,15 +11,20 @@
 namespace mlrt::internal {
 namespace {
 
-enum class Padding : uint8_t { kExplicit, kSameUpper, kSameLower };
+enum class Padding : uint8_t { kExplicit, kOrEmpty, kSameUpper, kSameLower };
+
+bool IsSame(Padding padding) { return padding >= Padding::kSameUpper; }
 
 absl::StatusOr<Padding> ReadPadding(const RuleContext& context) {
   const std::string_view name = context.String("padding");
   if (name == "explicit") return Padding::kExplicit;
+  if (name == "explicit_or_empty") return Padding::kOrEmpty;
   if (name == "same_upper") return Padding::kSameUpper;
   if (name == "same_lower") return Padding::kSameLower;
-  return Invalid("padding must be explicit, same_upper or same_lower, not '",
-                 name, "'");
+  return Invalid(
+      "padding must be explicit, explicit_or_empty, same_upper or "
+      "same_lower, not '",
+      name, "'");
 }
 
 // A list with `count` entries, or an empty one.
@@ -90,10 +95,14 @@ void PadToFit(WindowAxis& axis, Padding padding, int64_t extra = 0) {
   axis.pad_end = total - axis.pad_begin;
 }
 
-absl::Status CountWindows(WindowAxis& axis, bool ceil_mode) {
+absl::Status CountWindows(WindowAxis& axis, Padding padding, bool ceil_mode) {
   const int64_t padded = axis.elements + axis.pad_begin + axis.pad_end;
   const int64_t room =
       padded - axis.extent() + (ceil_mode ? axis.stride - 1 : 0);
+  if (room < 0 && padding == Padding::kOrEmpty && room > -2 * axis.stride) {
+    axis.windows = 0;
+    return absl::OkStatus();
+  }
   if (room < 0) {
     return Invalid("a window that spans ", axis.extent(),
                    " does not fit an axis of ", padded, " with its padding");
@@ -139,7 +148,7 @@ absl::Status CheckWindowAttributes(const RuleContext& context) {
         return Invalid("the entries of '", spec.name, "' must be from ", least,
                        " to 2^48, not ", entry);
       }
-      if (spec.name == "pads" && entry != 0 && padding != Padding::kExplicit) {
+      if (spec.name == "pads" && entry != 0 && IsSame(padding)) {
         return Invalid("'pads' needs explicit padding");
       }
     }
@@ -155,11 +164,11 @@ absl::StatusOr<Window> SlidingWindow(const RuleContext& context,
                         ReadWindow(context, sizes, &WindowAxis::elements));
   for (WindowAxis& axis : window.axes) {
     if (axis.elements == kUnknownDim) continue;
-    if (padding != Padding::kExplicit) {
+    if (IsSame(padding)) {
       axis.windows = CeilDiv(axis.elements, axis.stride);
       if (axis.size != kUnknownDim) PadToFit(axis, padding);
     } else if (axis.size != kUnknownDim) {
-      MLRT_RETURN_IF_ERROR(CountWindows(axis, ceil_mode));
+      MLRT_RETURN_IF_ERROR(CountWindows(axis, padding, ceil_mode));
     }
   }
   return window;
@@ -181,7 +190,7 @@ absl::StatusOr<Window> TransposedWindow(const RuleContext& context,
     if (IsTooFar(axis.windows - 1, axis.stride)) {
       return Invalid("the windows span more than 2^48 elements");
     }
-    if (output_shape.empty() && padding != Padding::kExplicit) {
+    if (output_shape.empty() && IsSame(padding)) {
       axis.elements = axis.windows * axis.stride;
     }
     if (axis.size == kUnknownDim) continue;

@@ -120,6 +120,7 @@ class Reserver {
             instruction.results[0] != body.results[slot])
           continue;
         instruction.op = context_.ops.Find("list_push");
+        instruction.attributes = {};
         instruction.operands.erase(instruction.operands.begin() + 1);
       }
     }

@@ -159,7 +159,8 @@ class Simplifier {
         function_.type(rows->operands[1]).shape.rank() < 1) {
       return {};
     }
-    return Become("gather", {rows->operands[1], operand(1)});
+    // Both ops have the attribute `negative`.
+    return Become("gather", {rows->operands[1], operand(1)}, op_.attributes);
   }
 
   bool IsLayoutChange(const Instruction& op) const {
@@ -175,6 +176,10 @@ class Simplifier {
   bool ChangesNothing() const {
     if (Is({"cast"})) return function_.type(operand(0)).dtype == result().dtype;
     if (Is({"concat"})) return op_.operands.size() == 1 && shape(0).has_rank();
+    if (Is({"require"})) return ConstantInt(function_, operand(1)) == 1;
+    if (Is({"shape.match"}))
+      return shape(0).is_static() && shape(1).is_static() &&
+             shape(0) == result().shape;
     if (!HasConstantSettings(op_) || !shape(0).has_rank() ||
         shape(0) != result().shape)
       return false;

@@ -35,6 +35,8 @@ std::vector<std::optional<CollectedFlow>> FindCollectedFlows(
       case ListRole::kPushRows:
         return body.type(update.operands[1]).shape.rank() > 0;
       case ListRole::kSet:
+        // Only the op itself checks that the element was unset.
+        if (update.attributes.Get<int64_t>("once", 0) != 0) return false;
         return update.operands[1] == parameters[2 * num_flows] ||
                update.operands[1] == parameters[2 * num_flows + 1];
     }

@@ -323,7 +323,7 @@ TEST(WindowTest, RefusesWhatDoesNotFit) {
       {"conv", {x, {4, 2, 6}}, {}, "spans 6 does not fit an axis of 5"},
       {"conv", {x, {4, 2, 0}}, {}, "the window is empty"},
       {"conv", {x, weights}, {{"groups", int64_t{3}}}, "do not suit 3 groups"},
-      {"conv", {x, weights}, {{"groups", int64_t{0}}}, "must be positive"},
+      {"conv", {x, weights}, {{"groups", int64_t{-1}}}, "must be positive"},
       {"conv",
        {x, weights},
        {{"strides", Ints{0}}},

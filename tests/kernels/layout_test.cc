@@ -59,6 +59,35 @@ TEST(ShapeOpsTest, KeepTheElementsInOrder) {
       Gives(Apply("ensure_shape", {x}, {{"shape", Index{2, -1, 6}}}), x));
 }
 
+TEST(ShapeOpsTest, ReshapeMaySkipZeros) {
+  const Attributes skip = {{"skip_zeros", int64_t{1}}};
+  EXPECT_TRUE(Gives(Apply("reshape", {Iota({0, 2, 3}), Ints({0, -1})}, skip),
+                    Iota({0, 6})));
+  EXPECT_THAT(Apply("reshape", {Iota({2}), Ints({0, -1})}, skip),
+              FailsWith("elements differ"));
+}
+
+TEST(ShapeOpsTest, MatchDoesNotBroadcastTheAxesThatItChecks) {
+  const Attributes last = {{"last_axes", Index{-1}}};
+  EXPECT_TRUE(Gives(Apply("shape.match", {Iota({2}), Iota({2})}), Iota({2})));
+  EXPECT_TRUE(Gives(Apply("shape.match", {Iota({2}), Iota({1, 2})}, last),
+                    Iota({1, 2})));
+  EXPECT_THAT(Apply("shape.match", {Iota({2}), Iota({1, 2})}),
+              FailsWith("do not match"));
+  EXPECT_THAT(Apply("shape.match", {Iota({2}), Iota({1})}, last),
+              FailsWith("do not match"));
+}
+
+TEST(RequireTest, ShowsTensorsInItsMessage) {
+  const auto fail = [](const Index& places) {
+    return Apply("require", {Int(0), Value::Of(false), Iota({5}), Int(-7)},
+                 {{"message", std::string("() and ()")}, {"places", places}});
+  };
+  EXPECT_THAT(fail({1, 8}), FailsWith("(0 1 2...) and (-7)"));
+  EXPECT_THAT(fail({1, 10}), FailsWith("a place in the message"));
+  EXPECT_THAT(fail({1}), FailsWith("a place in the message"));
+}
+
 TEST(LayoutTest, RefusesWhatCannotBe) {
   struct Case {
     const char* op;

@@ -50,6 +50,28 @@ TEST(ListOpsTest, ChangeACopyOfASharedList) {
   EXPECT_THAT(Apply("list_get", {list, Ints({})}), FailsWith("single number"));
 }
 
+TEST(ListOpsTest, MayRefuseNegativeIndicesAndSecondWrites) {
+  const Value list = Consume("list_resize", ListOf({Int(7)}), {Int(2)});
+  const Attributes once = {{"once", int64_t{1}}};
+  EXPECT_THAT(Apply("list_get", {list, Int(-2)}, {{"negative", int64_t{0}}}),
+              FailsWith("index -2"));
+  EXPECT_THAT(Apply("list_set", {list, Int(0), Int(9)}, once),
+              FailsWith("already been written"));
+  EXPECT_TRUE(Gives(Stacked(Apply("list_set", {list, Int(1), Int(9)}, once)),
+                    Ints({7, 9})));
+}
+
+TEST(ListOpsTest, JoinRowsFindsTheLengthsOfUnsetElements) {
+  const Value list = Consume("list_resize", ListOf({Ints({7, 8})}), {Int(2)});
+  const auto join = [&](const Value& shape, const Value& lengths) {
+    return ApplyAll("list.join_rows", {list, shape, lengths}, {}, 2).value();
+  };
+  EXPECT_TRUE(Gives(join(Int(-1), Ints({}))[0], Ints({7, 8, 0, 0})));
+  EXPECT_TRUE(Gives(join(Ints({-1}), Ints({2, 1}))[0], Ints({7, 8, 0})));
+  EXPECT_TRUE(Gives(join(Ints({-1}), Ints({2, 1}))[1], Ints({2, 1})));
+  EXPECT_TRUE(Gives(join(Ints({2}), Ints({2, 1}))[1], Ints({2, 2})));
+}
+
 TEST(ListOpsTest, UnsetElementsCannotBeRead) {
   Value list = Consume("list_resize", ListOf({}), {Int(2)});
   list = Consume("list_set", std::move(list), {Int(1), Ints({2, 3})});
