@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/tensorflow/lists.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::tensorflow {
@@ -179,8 +180,10 @@ Items Flow::Loop(const LoopHeader& header, Items initial,
   }
   loop.regions.push_back(std::move(region));
   const ValueIds results = builder_.Add(std::move(loop), carried.size());
-  for (size_t i = 0; i < carried.size(); ++i)
-    initial[carried[i]] = initial[carried[i]].With({builder_, results[i]});
+  for (size_t i = 0; i < carried.size(); ++i) {
+    Item& item = initial[carried[i]];
+    item = WithinCapacity(item.With({builder_, results[i]}));
+  }
   return TakeResources(initial, num_resources);
 }
 
@@ -222,6 +225,7 @@ Items Flow::Choose(Expr selector, int num_branches,
       choice.regions[i].results.push_back(items[i].value.id());
       if (items[i].element_shape.id() != first.element_shape.id())
         first.element_shape = selector.Int(-1);
+      if (items[i].capacity.id() != first.capacity.id()) first.capacity = {};
     }
   }
   const ValueIds results = builder_.Add(std::move(choice), yielded.size());

@@ -31,15 +31,14 @@ bool IsHandle(const Item& item) {
 
 }  // namespace
 
-GraphImporter::GraphImporter(Model& model, const Bodies& bodies,
-                             Discoveries& discoveries, const OpRegistry& ops,
-                             ValueLimit value_limit)
+GraphImporter::GraphImporter(const Model& model, const Bodies& bodies,
+                             Discoveries& discoveries, const Context& context)
     : model_(model),
-      value_limit_(value_limit),
+      context_(context),
       bodies_(bodies),
       discoveries_(discoveries),
       function_(module_.functions.emplace_back()),
-      builder_(ops, symbols_, function_, function_.body) {
+      builder_(context.ops, symbols_, function_, function_.body) {
   function_.name = kEntryFunction;
 }
 
@@ -109,13 +108,13 @@ Items GraphImporter::Call(std::string_view function, const Items& arguments) {
 
 bool GraphImporter::TakeSteps(size_t count) {
   if (!builder_.status().ok()) return false;
-  discoveries_.steps += static_cast<int64_t>(count);
-  const int64_t most_steps = kStepsPerValue * value_limit_.most();
-  if (discoveries_.steps > most_steps) {
+  context_.steps += static_cast<int64_t>(count);
+  const int64_t most_steps = kStepsPerValue * context_.value_limit.most();
+  if (context_.steps > most_steps) {
     Fail(Invalid("importing the model takes more than the limit of ",
                  most_steps, " steps for a file of its size"));
   }
-  Fail(value_limit_.Check(function_.values.size()));
+  Fail(context_.value_limit.Check(function_.values.size()));
   return builder_.status().ok();
 }
 
@@ -192,7 +191,11 @@ void GraphImporter::RunNode(const GraphNode& node, Items& outputs,
 }
 
 Items GraphImporter::Lower(const GraphNode& node, const Lowering& lowering,
-                           const Items& inputs) {
+                           Items inputs) {
+  const bool takes_unset = lowering.target == kTakesUnsetVariable;
+  for (size_t i = takes_unset ? 1 : 0;
+       lowering.kind != Lowering::Kind::kControl && i < inputs.size(); ++i)
+    inputs[i] = Readable(inputs[i]);
   Node lowered(*this, *node.def, lowering, inputs);
   Region code;
   if (lowering.kind == Lowering::Kind::kControl) {
@@ -206,8 +209,10 @@ Items GraphImporter::Lower(const GraphNode& node, const Lowering& lowering,
     lowered.Refuse("");
   }
   if (lowered.refusal()) {
-    const Item refused =
+    Item refused =
         refusals_.Add(*lowered.refusal(), builder_.location(), inputs);
+    if (node.op == "Const")
+      refused.constant = &AttrOf(*node.def, "value").tensor();
     if (lowering.kind >= Lowering::Kind::kWrites || !builder_.status().ok())
       refusals_.Report(refused);
     return {refused};
@@ -317,52 +322,6 @@ absl::StatusOr<Expr> GraphImporter::Constant(const NodeDef& node) {
   return Reshape(
       Op("pad", {given, Ints{0, missing}, ZeroLike(given)}, {{"mode", "edge"}}),
       Ints(constant.shape.begin(), constant.shape.end()));
-}
-
-absl::StatusOr<int> GraphImporter::FindVariable(const NodeDef& node,
-                                                const Shape& declared) {
-  const std::string name = VariableName(node);
-  if (const auto found = variable_indices_.find(name);
-      found != variable_indices_.end())
-    return found->second;
-  const absl::StatusOr<Value> initial = model_.variables.Of(name);
-  if (absl::IsUnimplemented(initial.status())) return initial.status();
-  MLRT_RETURN_IF_ERROR(WithContext(initial.status(), "variable '", name, "'"));
-  MLRT_ASSIGN_OR_RETURN(const DType dtype,
-                        ToDType(AttrOf(node, "dtype").type()));
-  if (initial->dtype() != dtype)
-    return Invalid("variable '", name, "' is ", dtype,
-                   ", but its saved value is ", initial->dtype());
-  Variable& variable = variables_.emplace_back(
-      name, Type::TensorOf(dtype, Shape::Join(declared, initial->shape())));
-  if (discoveries_.assigned_variables.contains(name)) {
-    module_.variables.push_back({name, variable.type, *initial});
-  } else {
-    variable.constant = {builder_, function_.AddConstant(*initial, name)};
-  }
-  return variable_indices_[name] = static_cast<int>(variables_.size()) - 1;
-}
-
-Expr GraphImporter::Read(int variable) {
-  const Variable& from = variables_[variable];
-  if (from.constant) return from.constant;
-  return {builder_,
-          builder_.Add({.opcode = Opcode::kRead, .target = from.name}, 1)[0]};
-}
-
-void GraphImporter::Assign(int variable, Expr value) {
-  const Variable& to = variables_[variable];
-  discoveries_.assigned_variables.insert(to.name);
-  if (to.constant) return;
-  builder_.Add({.opcode = Opcode::kAssign,
-                .target = to.name,
-                .operands = {WithShape(value, to.type.shape).id()}},
-               0);
-}
-
-Item GraphImporter::Dereference(const Item& item) {
-  return item.kind == Item::Kind::kReference ? Item::Tensor(Read(item.index))
-                                             : item;
 }
 
 }  // namespace mlrt::internal::tensorflow

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -33,29 +34,48 @@ struct Discoveries {
   // The path of a TensorArray, and the source of a gradient of it.
   std::set<std::pair<std::string, std::string>> gradient_arrays;
   std::set<DType> boxed_types;
-  int64_t steps = 0;  // That all the imports so far have taken.
 };
+
+// The name of the bool that says whether a variable has a value yet. Only those
+// that start without one have it.
+inline std::string HasValueFlag(std::string_view variable) {
+  return std::string(variable) + " has a value";
+}
 
 // Builds one function from a model's graph, a node at a time. Calls are
 // inlined.
 class GraphImporter {
  public:
+  // What all the imports of one model share.
+  struct Context {
+    const OpRegistry& ops;
+    ValueLimit value_limit;
+    int64_t& steps;  // That they have taken.
+    // Gives none for a variable that starts without a value.
+    absl::FunctionRef<absl::StatusOr<Value>(const std::string&)> initial_value;
+    std::string_view why_no_value;
+  };
   struct Variable {
     std::string name;
     Type type;
     Expr constant;  // Absent if it is assigned.
+    bool starts_unset = false;
+    std::optional<Item> refusal;  // If it starts unset and is never assigned.
   };
   struct Array {
     std::string path;
     bool grows = false;
-    bool is_gradient = false;  // Then a write adds to the element.
-    Expr unwritten;            // Its list before any write. May be absent.
+    bool has_one_shape = false;  // Its elements have, once one is written.
+    // Of a gradient, the array that it is the gradient of. A write to a
+    // gradient adds to the element.
+    std::optional<int> forward;
+    Expr unwritten;  // Its list before any write. May be absent.
   };
   // The resource that stands for all assertions having held so far.
   static constexpr int kAssertions = 0;
 
-  GraphImporter(Model& model, const Bodies& bodies, Discoveries& discoveries,
-                const OpRegistry& ops, ValueLimit value_limit);
+  GraphImporter(const Model& model, const Bodies& bodies,
+                Discoveries& discoveries, const Context& context);
 
   absl::StatusOr<Module> Import() &&;
 
@@ -82,7 +102,13 @@ class GraphImporter {
   absl::StatusOr<int> FindVariable(const NodeDef& node, const Shape& declared);
   Expr Read(int variable);
   void Assign(int variable, Expr value);
+  Expr HasValue(int variable);
+  // `x`, in a run that fails if the variable has a value of another shape.
+  Expr WithShapeOfVariable(Expr x, int variable);
   Item Dereference(const Item& item);
+  // What an Identity gives. That of a reference shares the variable's memory,
+  // so its readers see the assignments that came before them.
+  Item Alias(const Item& item);
 
  private:
   // One inlined copy of a graph.
@@ -98,15 +124,18 @@ class GraphImporter {
                  std::string_view function, const Items& arguments);
   void RunBlock(const Block& block, Activation& at);
   void RunNode(const GraphNode& node, Items& outputs, Activation& at);
-  Items Lower(const GraphNode& node, const Lowering& lowering,
-              const Items& inputs);
+  Items Lower(const GraphNode& node, const Lowering& lowering, Items inputs);
   void RunLoop(const Loop& loop, Activation& at);
   void RunChoice(const Choice& choice, Activation& at);
   Item Lookup(Edge edge, const Activation& at);
   void AddResults(const Items& results);
 
-  Model& model_;
-  const ValueLimit value_limit_;
+  // `item`, or a refusal if it is a variable that never has a value.
+  Item Readable(const Item& item) const;
+  Expr ReadNamed(std::string name);
+
+  const Model& model_;
+  const Context& context_;
   const Bodies& bodies_;
   Discoveries& discoveries_;
   Module module_;
@@ -123,6 +152,7 @@ class GraphImporter {
   };
   std::map<const NodeDef*, Const> constants_;
   int64_t repeated_bytes_ = 0;
+  int64_t unset_bytes_ = 0;
   std::vector<Variable> variables_;
   std::map<std::string, int> variable_indices_;
   std::map<int, Array> arrays_;

@@ -8,6 +8,8 @@
 
 namespace mlrt::internal::tensorflow {
 
+class TensorProto;
+
 // What flows along an edge of a graph while it is imported. Only tensors, lists
 // and boxes exist when the program runs.
 struct Item {
@@ -41,7 +43,8 @@ struct Item {
     return {.kind = kind,
             .value = other,
             .element_shape = element_shape,
-            .holds_boxes = holds_boxes};
+            .holds_boxes = holds_boxes,
+            .capacity = capacity};
   }
 
   Kind kind = Kind::kTensor;
@@ -51,8 +54,11 @@ struct Item {
   // unknown.
   Expr element_shape;
   bool holds_boxes = false;  // Of a list.
-  Expr rows;  // Of a list that holds just the rows of this tensor. May be
-              // absent.
+  Expr rows;      // Of a list that holds just the rows of this tensor. May be
+                  // absent.
+  Expr capacity;  // Of a list that may not be pushed beyond it. May be absent.
+  // Of a constant that was refused. An assertion can still show its strings.
+  const TensorProto* constant = nullptr;
 };
 using Items = std::vector<Item>;
 

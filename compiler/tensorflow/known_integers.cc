@@ -92,6 +92,9 @@ Value KnownIntegers::Follow(const Instruction& op) {
     });
   }
   if (!IsIndex(from)) return {};
+  if (op.IsOp("require") && constant(op.operands[1]).is_scalar() &&
+      constant(op.operands[1]).IntAt(0) != 0)
+    return ElementsOf(op.operands[0]);
   if (op.IsOp("cast")) {
     const Value elements = ElementsOf(op.operands[0]);
     return Tabulate<ValueId>(from.shape, [&](int64_t i) {

@@ -62,16 +62,77 @@ Expr Get(const Node& node, const Item& list, Expr index, Expr declared) {
     return Op("gather", {list.rows, ToScalar(index)},
               {{"negative", int64_t{0}}});
   return Op("list_get",
-            {list.value, ToScalar(index), BestShape(node, list, declared)});
+            {list.value, ToScalar(index), BestShape(node, list, declared)},
+            {{"negative", int64_t{0}}});
 }
 
-Item Set(const Item& list, Expr index, Expr element, bool grows) {
+Expr IsSet(const Item& list, Expr index) {
+  return Op("list.is_set", {list.value, index});
+}
+
+Expr Fitting(const Node& node, const Item& list, Expr element) {
+  const Expr declared = list.element_shape;
+  if (declared.rank() == 0) return element;
+  element = WithShape(element, node.KnownShape(declared));
+  if (!declared.builder().constant(declared.id()).is_none()) return element;
+  return Choose(
+      SameSize(Rank(declared), node.Int64(0)), [&] { return element; },
+      [&] {
+        const Expr dims = Cast(declared, DType::kI64);
+        const Expr own = WithShapeOf(ShapeOf(element), dims);
+        return WithDims(element,
+                        Op("where", {Op("less", {dims, 0}), own, dims}));
+      });
+}
+
+Expr FittingRows(const Node& node, Expr declared, Expr rows) {
+  if (declared.rank() == 0) return rows;
+  const Shape known = node.KnownShape(declared);
+  if (known.has_rank() && known.rank() < kMaxRank)
+    rows = WithShape(rows, known.WithAxis(0, kUnknownDim));
+  if (!declared.builder().constant(declared.id()).is_none()) return rows;
+  return Choose(
+      SameSize(Rank(declared), node.Int64(0)), [&] { return rows; },
+      [&] {
+        const Expr dims = Vector({-1, Cast(declared, DType::kI64)});
+        return Fitting(node, Item::List({}, dims), rows);
+      });
+}
+
+Item Set(const Item& list, Expr index, Expr element, SetOptions options) {
   index = ToScalar(index);
   const Item large_enough =
-      grows ? Resize(list,
-                     Op("max", {Length(list), Cast(index, DType::kI64) + 1}))
-            : list;
-  return list.With(Op("list_set", {large_enough.value, index, element}));
+      options.grows
+          ? Resize(list,
+                   Op("max", {Length(list), Cast(index, DType::kI64) + 1}))
+          : list;
+  return list.With(
+      Op("list_set", {large_enough.value, index, element},
+         options.once ? Attributes{{"once", int64_t{1}}} : Attributes()));
+}
+
+Expr Capacity(Expr most) {
+  const Value constant = most.builder().constant(most.id());
+  if (constant.is_scalar() && IsInteger(constant.dtype()) &&
+      constant.IntAt(0) < 0)
+    return {};
+  most = Cast(ToScalar(most), DType::kI64);
+  return Op("where", {Op("less", {most, 0}), most.Int(kMaxElements), most});
+}
+
+Item WithinCapacity(const Item& list) {
+  if (!list.capacity) return list;
+  const Expr length = Length(list);
+  return Resize(list, Require(length, Op("less_equal", {length, list.capacity}),
+                              "the list is longer than its maximum size"));
+}
+
+// A check in a loop would tie each iteration to the one before, so there the
+// loop makes it as it ends.
+Item PushChecked(const Node& node, const Item& list, Expr element) {
+  const Item longer = Push(list, Fitting(node, list, element));
+  return node.importer().flow().iterations().empty() ? WithinCapacity(longer)
+                                                     : longer;
 }
 
 Item Push(const Item& list, Expr element) {
@@ -116,24 +177,25 @@ Item ScatterElements(const Item& list, Expr indices, Expr rows,
 }
 
 Item MapElements(const Node& node, const Item& like,
+                 absl::FunctionRef<Expr(Expr)> is_set,
                  absl::FunctionRef<Expr(Expr)> element) {
-  return ForEach(
-      Length(like), NewList(node, like.value.dtype(), like.element_shape),
-      [&](const Item& list, Expr i) { return Push(list, element(i)); });
+  return ForEach(Length(like),
+                 NewList(node, like.value.dtype(), like.element_shape),
+                 [&](const Item& list, Expr i) {
+                   return list.With(Choose(
+                       is_set(i), [&] { return Push(list, element(i)).value; },
+                       [&] { return Resize(list, i + 1).value; }));
+                 });
 }
 
-Expr ConcatElements(const Node& node, const Item& list, Expr declared) {
-  return Choose(
-      Op("greater", {Length(list), 0}),
-      [&] { return Op("list_concat", {list.value}); },
-      [&] {
-        const Expr shape = Cast(BestShape(node, list, declared), DType::kI64);
-        const Expr rest = Slice(Reshape(shape, Ints{-1}), 0, 1, kToTheEnd);
-        const Expr empty =
-            Op("expand", {node.Constant(Value::Zero(list.value.dtype())),
-                          Vector({0, rest})});
-        return WithShape(empty, Shape::OfRank(list.value.type().shape.rank()));
-      });
+Exprs ConcatElements(const Node& node, const Item& list, Expr declared,
+                     Expr lengths) {
+  return MultiOp("list.join_rows", 2,
+                 {list.value, BestShape(node, list, declared), lengths}, {});
+}
+
+Expr SplitRows(Expr x, Expr lengths) {
+  return Op("list_split", {x, NotNegative(WithRank(lengths, 1), "a length")});
 }
 
 }  // namespace mlrt::internal::tensorflow

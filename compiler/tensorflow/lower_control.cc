@@ -5,6 +5,7 @@
 
 #include "compiler/tensorflow/graph_importer.h"
 #include "compiler/tensorflow/node.h"
+#include "compiler/tensorflow/tensorflow.pb.h"
 
 namespace mlrt::internal::tensorflow {
 namespace {
@@ -14,10 +15,19 @@ void LowerNothing(Node& /*node*/) {}
 void LowerFirstInput(Node& node) { node.ReturnItems({node.item(0)}); }
 
 void LowerIdentity(Node& node) {
-  node.ReturnItems({node.importer().Dereference(node.item(0))});
+  node.ReturnItems({node.importer().Alias(node.item(0))});
 }
 
-void LowerIdentityN(Node& node) { node.ReturnItems(node.items()); }
+void LowerIdentityN(Node& node) {
+  Items items;
+  for (int i = 0; i < node.num_inputs(); ++i)
+    items.push_back(node.importer().Alias(node.item(i)));
+  node.ReturnItems(items);
+}
+
+void LowerSnapshot(Node& node) {
+  node.ReturnItems({node.importer().Dereference(node.item(0))});
+}
 
 void LowerPlaceholder(Node& node) {
   node.ReturnItems({node.importer().Refused(
@@ -70,12 +80,42 @@ void LowerToBool(Node& node) {
   node.Return(node.importer().flow().Predicate(Selector(node)));
 }
 
-// The other inputs are the message, which is mostly strings.
+// The other inputs are the message. Strings that a run would compute are "?".
 void LowerAssert(Node& node) {
-  const Expr condition = node.importer().flow().Predicate(Selector(node));
-  Expr& all_held =
-      node.importer().flow().resources()[GraphImporter::kAssertions].value;
-  all_held = Require(all_held, condition, "the assertion failed");
+  constexpr size_t kLongestMessage = 4096;
+  Flow& flow = node.importer().flow();
+  Item condition = Selector(node);
+  if (condition.kind == Item::Kind::kTensor)
+    condition.value = WithRank(condition.value, 0);
+  Exprs operands = {flow.resources()[GraphImporter::kAssertions].value,
+                    flow.Predicate(condition)};
+  std::string message = "assertion failed:";
+  Ints places;
+  for (const Item& shown : node.items(1)) {
+    if (message.size() >= kLongestMessage) break;
+    message += " [";
+    if (shown.kind == Item::Kind::kTensor) {
+      places.push_back(std::ssize(message));
+      operands.push_back(IsHalf(shown.value.dtype())
+                             ? Cast(shown.value, DType::kF32)
+                             : shown.value);
+    } else if (shown.constant == nullptr) {
+      message += "?";
+    } else {
+      for (std::string_view text : shown.constant->string_val()) {
+        if (message.size() >= kLongestMessage) break;
+        absl::StrAppend(&message, message.ends_with('[') ? "" : " ",
+                        text.substr(0, kLongestMessage));
+      }
+    }
+    message += "]";
+  }
+  const int64_t elements = node.Int("summarize", 3);
+  flow.resources()[GraphImporter::kAssertions].value =
+      MultiOp("require", 1, operands,
+              {{"message", message},
+               {"places", places},
+               {"elements", elements < 0 ? kMaxElements : elements}})[0];
 }
 
 constexpr std::string_view kSwitchOutputs = "output_false output_true";
@@ -96,7 +136,7 @@ constexpr Lowering kLowerings[] = {
     {"PreventGradient", LowerIdentity},
     {"Print", LowerIdentity},
     {"PrintV2", LowerNothing},
-    {"Snapshot", LowerIdentity},
+    {"Snapshot", LowerSnapshot},
     {"StatefulPartitionedCall", LowerCall, "f"},
     {"StatelessCase", LowerCase, "branches"},
     {"StatelessIf", LowerIf, "then_branch else_branch"},

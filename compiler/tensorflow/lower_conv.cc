@@ -10,6 +10,8 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
+constexpr int64_t kGroupsFromShapes = 0;
+
 // A node's layout and window. Our ops have the channels before the spatial
 // axes.
 class Window {
@@ -73,6 +75,7 @@ class Window {
     if (pads_to_same_size()) {
       attributes.Set("padding", "same_upper");
     } else {
+      attributes.Set("padding", "explicit_or_empty");
       attributes.Set("pads", Pads());
     }
     return attributes;
@@ -92,7 +95,7 @@ void LowerConv(Node& node) {
   const int64_t groups =
       x.known_dim(1) > 0 && weights.known_dim(1) > 0
           ? std::max<int64_t>(x.known_dim(1) / weights.known_dim(1), 1)
-          : 1;
+          : kGroupsFromShapes;
   window.Return(Op("conv", {x, weights},
                    window.With({{"dilations", window.Spatial("dilations")},
                                 {"groups", groups}})));
@@ -100,14 +103,17 @@ void LowerConv(Node& node) {
 
 void LowerDepthwiseConv(Node& node) {
   const Window window(node);
-  const Expr filter = node.input(1);
-  const int64_t groups = filter.known_dim(2);
-  if (groups == kUnknownDim)
-    return node.Refuse(
-        "a depthwise convolution with an unknown number of channels");
+  const Expr filter = WithRank(node.input(1), 4);
+  Expr x = window.ChannelsFirst(node.input(0));
+  int64_t groups = filter.known_dim(2);
+  if (groups <= 0) {
+    groups = kGroupsFromShapes;
+    x = Require(x, SameSize(Dim(x, 1), Dim(filter, 2)),
+                "the input and the filter differ in their channels");
+  }
   const Expr weights = window.Weights(
       Reshape(filter, Vector({Dim(filter, 0), Dim(filter, 1), 1, -1})));
-  window.Return(Op("conv", {window.ChannelsFirst(node.input(0)), weights},
+  window.Return(Op("conv", {x, weights},
                    window.With({{"dilations", window.Spatial("dilations")},
                                 {"groups", groups}})));
 }
@@ -117,20 +123,35 @@ void LowerDepthwiseConv(Node& node) {
 void LowerConvTranspose(Node& node) {
   const Window window(node);
   const Expr sizes = node.input(0);
-  const Expr full =
-      Op("conv_transpose",
-         {window.ChannelsFirst(node.input(2)), window.Weights(node.input(1))},
-         {{"strides", window.Spatial("strides")},
-          {"dilations", window.Spatial("dilations")}});
+  const Expr x = window.ChannelsFirst(node.input(2));
+  const Expr weights = window.Weights(node.input(1));
+  const Ints strides = window.Spatial("strides");
+  const Ints dilations = window.Spatial("dilations");
+  Expr full = Op("conv_transpose", {x, weights},
+                 {{"strides", strides}, {"dilations", dilations}});
   const int num_spatial = window.rank() - 2;
-  const int first =
-      sizes.known_dim(0) == num_spatial ? 0 : window.first_spatial_axis();
+  // The sizes are those of all the axes, or only of the spatial ones.
+  const Expr is_short = SameSize(Size(sizes), node.Int64(num_spatial));
   const Ints pads = window.Pads();
   Exprs before = {Vector({node.Int64(0), 0})};
   Exprs after = before;
   for (int i = 0; i < num_spatial; ++i) {
-    const Expr excess =
-        Dim(full, 2 + i) - Cast(node.Element(sizes, first + i), DType::kI64);
+    const Expr size =
+        Cast(Choose(
+                 is_short, [&] { return node.Element(sizes, i); },
+                 [&] {
+                   return node.Element(sizes, window.first_spatial_axis() + i);
+                 }),
+             DType::kI64);
+    const Expr room =
+        window.pads_to_same_size()
+            ? size - 1
+            : size + node.Int64(pads[i]) + node.Int64(pads[num_spatial + i]) -
+                  (Dim(weights, 2 + i) - 1) * node.Int64(dilations[i]) - 1;
+    const Expr stride = node.Int64(strides[i]);
+    full = Require(full, Op("equal", {(room + stride) / stride, Dim(x, 2 + i)}),
+                   "the input does not have one element for each window");
+    const Expr excess = Dim(full, 2 + i) - size;
     const Expr cut = window.pads_to_same_size() ? Op("max", {excess, 0}) / 2
                                                 : node.Int64(pads[i]);
     before.push_back(Vector({0 - cut}));
@@ -139,14 +160,19 @@ void LowerConvTranspose(Node& node) {
   const Expr y = Op("pad", {full, Vector({Concat(before, 0), Concat(after, 0)}),
                             ZeroLike(full)});
   const Expr laid_out = MoveAxis(y, 1, window.channel_axis());
-  node.Return(first == 0 ? laid_out
-                         : WithShape(laid_out, node.KnownShape(sizes)));
+  node.Return(Choose(
+      is_short, [&] { return laid_out; },
+      [&] {
+        return WithShape(WithDims(laid_out, sizes), node.KnownShape(sizes));
+      }));
 }
 
 void LowerPool(Node& node) {
   const Window window(node);
-  window.Return(Op(node.target(), {window.ChannelsFirst(node.input(0))},
-                   window.With({{"window", window.Spatial("ksize")}})));
+  Attributes attributes = window.With({{"window", window.Spatial("ksize")}});
+  if (node.target() == "max_pool") attributes.Set("skip_nan", int64_t{1});
+  window.Return(
+      Op(node.target(), {window.ChannelsFirst(node.input(0))}, attributes));
 }
 
 Expr ReshapeTo(Expr x, const Exprs& dims) {
@@ -155,15 +181,24 @@ Expr ReshapeTo(Expr x, const Exprs& dims) {
   return Reshape(x, Concat(parts, 0));
 }
 
-// Input 1 of SpaceToBatchND and BatchToSpaceND, if it and the rank are known.
+// `size` / `divisor`, which must leave nothing over.
+Expr Evenly(Expr size, Expr divisor) {
+  return Require(size, Op("equal", {Op("mod", {size, divisor}), 0}),
+                 "the blocks do not divide their axis") /
+         divisor;
+}
+
+// Input 1 of SpaceToBatchND and BatchToSpaceND.
 std::optional<Ints> Blocks(Node& node) {
   std::optional<Ints> blocks = node.ConstantInts(1);
   if (!blocks) return std::nullopt;
-  const int rank = node.input(0).rank();
-  if (rank > std::ssize(*blocks) && rank + std::ssize(*blocks) <= kMaxRank)
+  if (std::ranges::any_of(*blocks, [](int64_t block) { return block < 1; })) {
+    node.Fail("a block must have at least one element");
+  } else if (2 * std::ssize(*blocks) + 2 > kMaxRank) {
+    node.Refuse(absl::StrCat(node.op(), " with blocks along so many axes"));
+  } else {
     return blocks;
-  node.Refuse(absl::StrCat(node.op(),
-                           " of a tensor whose rank is unknown or too large"));
+  }
   return std::nullopt;
 }
 
@@ -171,17 +206,23 @@ std::optional<Ints> Blocks(Node& node) {
 Expr PadBlocked(Node& node, Expr x, const Ints& blocks, double sign) {
   Ints axes(blocks.size());
   std::iota(axes.begin(), axes.end(), 1);
-  return Op("pad", {x,
-                    Reshape(Transpose(Cast(node.input(2), DType::kI64), {1, 0}),
-                            Ints{-1}) *
-                        sign,
+  const Expr pairs = WithShape(
+      NotNegative(Cast(node.input(2), DType::kI64), "a padding or a crop"),
+      {std::ssize(blocks), 2});
+  return Op("pad", {x, Reshape(Transpose(pairs, {1, 0}), Ints{-1}) * sign,
                     ZeroLike(x), axes});
 }
 
-// The axes after the blocked ones keep their sizes.
+// The dimensions of input 0 after the blocked ones. They move as one axis, so
+// the rank need not be known.
+Expr Depth(Node& node, int num_blocks) {
+  return Slice(ShapeOf(node.input(0)), 0, num_blocks + 1, kToTheEnd);
+}
+
 Expr KeepingDepth(Expr y, Expr x, int num_blocks) {
   Shape shape = x.type().shape;
-  for (int axis = 0; axis <= num_blocks; ++axis) shape[axis] = kUnknownDim;
+  for (int axis = 0; axis <= num_blocks && axis < shape.rank(); ++axis)
+    shape[axis] = kUnknownDim;
   return WithShape(y, shape);
 }
 
@@ -192,12 +233,13 @@ void LowerSpaceToBatch(Node& node) {
   const Expr x = PadBlocked(node, node.input(0), *blocks, 1);
   Exprs split = {Dim(x, 0)};
   Exprs joined = split;
-  for (int axis = 1; axis < node.input(0).rank(); ++axis) {
-    const Expr block = x.Int(axis <= count ? (*blocks)[axis - 1] : 1);
-    split.push_back(joined.emplace_back(Dim(x, axis) / block));
+  for (int i = 0; i < count; ++i) {
+    const Expr block = x.Int((*blocks)[i]);
+    split.push_back(joined.emplace_back(Evenly(Dim(x, i + 1), block)));
+    split.push_back(block);
     joined[0] = joined[0] * block;
-    if (axis <= count) split.push_back(block);
   }
+  split.push_back(Op("reduce_prod", {joined.emplace_back(Depth(node, count))}));
   Expr y = ReshapeTo(x, split);
   for (int i = 0; i < count; ++i) y = MoveAxis(y, 2 * i + 2, i);
   node.Return(KeepingDepth(ReshapeTo(y, joined), node.input(0), count));
@@ -211,12 +253,11 @@ void LowerBatchToSpace(Node& node) {
   Exprs split;
   Exprs joined = {Dim(x, 0)};
   for (int64_t block : *blocks)
-    joined[0] = joined[0] / split.emplace_back(x.Int(block));
+    joined[0] = Evenly(joined[0], split.emplace_back(x.Int(block)));
   split.push_back(joined[0]);
-  for (int axis = 1; axis < x.rank(); ++axis) {
-    joined.push_back(split.emplace_back(Dim(x, axis)) *
-                     x.Int(axis <= count ? (*blocks)[axis - 1] : 1));
-  }
+  for (int i = 0; i < count; ++i)
+    joined.push_back(split.emplace_back(Dim(x, i + 1)) * x.Int((*blocks)[i]));
+  split.push_back(Op("reduce_prod", {joined.emplace_back(Depth(node, count))}));
   Expr y = ReshapeTo(x, split);
   for (int i = count - 1; i >= 0; --i) y = MoveAxis(y, i, 2 * i + 2);
   node.Return(KeepingDepth(PadBlocked(node, ReshapeTo(y, joined), *blocks, -1),
@@ -233,10 +274,12 @@ void LowerDepthAndSpace(Node& node) {
   const Expr width = Dim(x, 2);
   const Expr depth = Dim(x, 3);
   const bool to_space = node.op() == "DepthToSpace";
-  const Exprs split =
-      to_space
-          ? Exprs{samples, height, width, block, block, depth / block / block}
-          : Exprs{samples, height / block, block, width / block, block, depth};
+  const Exprs split = to_space
+                          ? Exprs{samples, height, width,
+                                  block,   block,  Evenly(depth, block * block)}
+                          : Exprs{samples, Evenly(height, block),
+                                  block,   Evenly(width, block),
+                                  block,   depth};
   const Exprs joined =
       to_space ? Exprs{samples, height * block, width * block, split[5]}
                : Exprs{samples, split[1], split[3], depth * block * block};

@@ -8,7 +8,8 @@ namespace {
 // Of an op's result `y`, and the gradient `dy` of that.
 template <Expr (*kFormula)(Expr y, Expr dy)>
 void LowerFromResult(Node& node) {
-  node.Return(kFormula(node.input(0), node.input(1)));
+  node.Return(
+      kFormula(WithShapeOf(node.input(0), node.input(1)), node.input(1)));
 }
 
 Expr TanhGrad(Expr y, Expr dy) { return dy * (1 - y * y); }
@@ -18,44 +19,40 @@ Expr RsqrtGrad(Expr y, Expr dy) { return dy * -0.5 * y * y * y; }
 Expr ReciprocalGrad(Expr y, Expr dy) { return dy * -1 * y * y; }
 
 void LowerReluGrad(Node& node) {
-  node.Return(
-      Op("where", {Op("greater", {node.input(1), 0}), node.input(0), 0}));
+  const Expr x = WithShapeOf(node.input(1), node.input(0));
+  node.Return(Op("where", {Op("greater", {x, 0}), node.input(0), 0}));
 }
 
 void LowerSoftplusGrad(Node& node) {
-  node.Return(node.input(0) * Op("sigmoid", {node.input(1)}));
+  node.Return(node.input(0) *
+              Op("sigmoid", {WithShapeOf(node.input(1), node.input(0))}));
 }
 
 void LowerBiasAddGrad(Node& node) {
-  const Expr dy = node.input(0);
+  const Expr dy = WithRankAtLeast(node.input(0), 2);
   const Expr x = MoveAxis(
       dy, node.OneOf("data_format", {"NHWC", "NCHW"}) == "NCHW" ? 1 : -1, -1);
   node.Return(Op("reduce_sum", {x, Iota(Rank(x) - 1)}));
 }
 
-// The two inputs, which are shapes, with ones in front to give them one length.
-Exprs AlignedShapes(Node& node) {
-  Exprs shapes = {node.input(0), node.input(1)};
-  const Expr rank = Op("max", {Size(shapes[0]), Size(shapes[1])});
+// The two inputs, which are shapes that must broadcast, with one length.
+Exprs CheckedShapes(Node& node) {
+  Exprs shapes = AlignedShapes(node.input(0), node.input(1));
+  const Expr fit = Broadcastable(shapes);
   for (Expr& shape : shapes)
-    shape = Op("pad", {shape, Vector({rank - Size(shape), 0}), shape.Like(1)});
+    shape = Require(shape, fit, "the shapes do not broadcast");
   return shapes;
 }
 
 void LowerBroadcastArgs(Node& node) {
-  const Exprs shapes = AlignedShapes(node);
-  const Expr result =
-      Op("where", {Op("equal", {shapes[0], 1}), shapes[1], shapes[0]});
-  const Expr fits =
-      Op("or", {Op("equal", {shapes[1], 1}), Op("equal", {shapes[1], result})});
-  node.Return(
-      Require(result, Op("reduce_min", {fits}), "the shapes do not broadcast"));
+  const Exprs shapes = CheckedShapes(node);
+  node.Return(Op("where", {Op("equal", {shapes[0], 1}), shapes[1], shapes[0]}));
 }
 
 // The axes that each operand's gradient is summed over. For equal shapes there
 // are none.
 void LowerBroadcastGradientArgs(Node& node) {
-  const Exprs shapes = AlignedShapes(node);
+  const Exprs shapes = CheckedShapes(node);
   const Expr differ =
       Op("or", {Op("reduce_max", {Op("not_equal", {shapes[0], shapes[1]})}),
                 Op("not_equal", {Size(node.input(0)), Size(node.input(1))})});
@@ -72,8 +69,13 @@ void LowerConcatOffset(Node& node) {
   const Expr rank = Size(shapes[0]);
   const Expr is_axis =
       Op("equal",
-         {Iota(rank), Op("mod", {Cast(node.input(0), DType::kI64), rank})});
-  Expr offset = shapes[0] * 0;
+         {Iota(rank), Gather(Iota(rank), Cast(node.input(0), DType::kI64))});
+  Expr offset = Op("where", {is_axis, 0, shapes[0] * 0});
+  for (const Expr& shape : shapes) {
+    const Expr same = Op("equal", {WithShapeOf(shape, shapes[0]), shapes[0]});
+    offset = RequireAll(offset, Op("or", {is_axis, same}),
+                        "the shapes differ along another axis");
+  }
   for (const Expr& shape : shapes) {
     node.Return(offset);
     offset = offset + Op("where", {is_axis, shape, 0});

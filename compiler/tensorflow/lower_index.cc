@@ -8,10 +8,34 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-// Our ops would count a negative index from the end.
-Expr NotNegative(Expr indices) {
-  return Require(indices, Op("greater_equal", {Op("reduce_min", {indices}), 0}),
-                 "an index is negative");
+// Gathers with the axes in four groups: the batch, those before `axis`, that
+// one, and the rest. It needs no rank.
+Expr GatherGrouped(Expr x, Expr indices, int64_t given_axis,
+                   int64_t given_batch_dims) {
+  const auto from_front = [](int64_t axis, Expr of) {
+    return axis < 0 ? Rank(of) + of.Int(axis) : of.Int(axis);
+  };
+  const Expr batch_dims = from_front(given_batch_dims, indices);
+  const Expr axis = from_front(given_axis, x);
+  const Expr is_valid =
+      Op("and", {Op("and", {Op("less_equal", {0, batch_dims}),
+                            Op("less_equal", {batch_dims, Rank(indices)})}),
+                 Op("and", {Op("less_equal", {batch_dims, axis}),
+                            Op("less", {axis, Rank(x)})})});
+  const Expr shape =
+      Require(ShapeOf(x), is_valid, "the axis or batch_dims is out of range");
+  const Expr batch = Slice(shape, 0, 0, batch_dims);
+  const Expr before = Slice(shape, 0, batch_dims, axis);
+  const Expr after = Slice(shape, 0, axis + 1, kToTheEnd);
+  const Expr picks = Slice(ShapeOf(indices), 0, batch_dims, kToTheEnd);
+  const auto count = [](Expr dims) { return Op("reduce_prod", {dims}); };
+  const Expr grouped = Reshape(x, Vector({count(batch), count(before),
+                                          Gather(shape, axis), count(after)}));
+  const Expr tuples = Reshape(WithDims(indices, Vector({batch, picks})),
+                              Vector({count(batch), count(picks), 1}));
+  const Expr y = Op("gather_nd", {MoveAxis(grouped, 2, 1), tuples},
+                    {{"batch_dims", int64_t{1}}});
+  return Reshape(MoveAxis(y, 1, 2), Vector({batch, before, picks, after}));
 }
 
 void LowerGather(Node& node) {
@@ -32,7 +56,7 @@ bool FailsOnBadIndices(Node& node) {
 
 void LowerGatherNd(Node& node) {
   if (FailsOnBadIndices(node))
-    node.Return(Op("gather_nd", {node.input(0), NotNegative(node.input(1))}));
+    node.Return(GatherTuples(node.input(0), node.input(1)));
 }
 
 void LowerTensorScatter(Node& node) {
@@ -53,7 +77,8 @@ void LowerScatterNd(Node& node) {
 void LowerUnsortedSegmentSum(Node& node) {
   const Expr x = node.input(0);
   const Expr segments = Cast(node.input(1), DType::kI64);
-  const Expr count = Cast(ToScalar(node.input(2)), DType::kI64);
+  const Expr count = NotNegative(Cast(ToScalar(node.input(2)), DType::kI64),
+                                 "the number of segments");
   const Expr zeros = Op(
       "expand",
       {ZeroLike(x),
@@ -71,8 +96,9 @@ void LowerDynamicStitch(Node& node) {
   Exprs rows;
   for (int i = 0; i < count; ++i) {
     indices.push_back(Reshape(Cast(node.input(i), DType::kI64), Ints{-1}));
-    rows.push_back(Reshape(node.input(count + i),
-                           Vector({Size(node.input(i)), row_shape})));
+    const Expr data = WithDims(node.input(count + i),
+                               Vector({ShapeOf(node.input(i)), row_shape}));
+    rows.push_back(Reshape(data, Vector({Size(node.input(i)), row_shape})));
   }
   if (count == 0) return node.Fail("it has too few inputs");
   const Expr all = Concat(indices, 0);
@@ -83,20 +109,31 @@ void LowerDynamicStitch(Node& node) {
 }
 
 void LowerInvertPermutation(Node& node) {
-  const Expr x = node.input(0);
-  node.Return(
-      Scatter(x, Unsqueeze(x, -1), Cast(Iota(Size(x)), x.dtype()), "none"));
+  const Expr x = WithRank(node.input(0), 1);
+  const Expr places = Cast(Iota(Size(x)), x.dtype());
+  const Expr inverse = Scatter(x, Unsqueeze(x, -1), places, "none");
+  node.Return(RequireAll(inverse, Op("equal", {Gather(inverse, x), places}),
+                         "an index appears twice"));
 }
 
-// A condition that is a vector picks whole rows.
+// The condition is a scalar, a vector that picks whole rows, or has the shape
+// of the other two.
 void LowerSelect(Node& node) {
-  Expr condition = node.input(0);
-  const Expr x = node.input(1);
-  if (condition.rank() == 1 && x.rank() >= 1) {
-    condition = AlongAxis(condition, x, 0);
-  } else if (condition.rank() < 0 || (condition.rank() == 1 && x.rank() < 0)) {
-    condition = Op("unsqueeze",
-                   {condition, Op("range", {Rank(condition), Rank(x), 1})});
+  const Expr given = node.input(0);
+  Expr x = WithShapeOf(node.input(1), node.input(2));
+  Expr condition = given;
+  if (given.rank() == 1 && x.rank() >= 1) {
+    condition = AlongAxis(given, x, 0);
+    if (x.known_dim(0) == kUnknownDim || x.known_dim(0) != given.known_dim(0))
+      x = Op("shape.match", {x, condition}, {{"last_axes", Ints{-x.rank()}}});
+  } else if (given.rank() > 1) {
+    x = WithShapeOf(x, given);
+  } else if (given.rank() != 0) {
+    const Expr rank = Rank(given);
+    const Expr count = Op("where", {Op("less", {rank, 2}), rank, Rank(x)});
+    condition =
+        Op("unsqueeze", {WithDims(given, Slice(ShapeOf(x), 0, 0, count)),
+                         Op("range", {rank, Rank(x), 1})});
   }
   node.Return(Op("where", {condition, x, node.input(2)}));
 }
@@ -107,18 +144,23 @@ void LowerWhere(Node& node) {
 
 void LowerOneHot(Node& node) {
   const Expr indices = Unsqueeze(Cast(node.input(0), DType::kI64), -1);
-  const Expr is_hot =
-      Op("equal", {indices, Iota(Cast(ToScalar(node.input(1)), DType::kI64))});
-  node.Return(MoveAxis(Op("where", {is_hot, node.input(2), node.input(3)}), -1,
-                       node.Int("axis", -1)));
+  const Expr depth =
+      NotNegative(Cast(ToScalar(node.input(1)), DType::kI64), "the depth");
+  const Expr is_hot = Op("equal", {indices, Iota(depth)});
+  node.Return(MoveAxis(Op("where", {is_hot, WithRank(node.input(2), 0),
+                                    WithRank(node.input(3), 0)}),
+                       -1, node.Int("axis", -1)));
 }
 
 void LowerReverseSequence(Node& node) {
   const Expr x = node.input(0);
   const int64_t time_axis = node.Int("seq_dim");
   const Expr steps = AlongAxis(Iota(Dim(x, time_axis)), x, time_axis);
-  const Expr lengths = AlongAxis(NotNegative(Cast(node.input(1), DType::kI64)),
-                                 x, node.Int("batch_dim", 0));
+  const Expr given = NotNegative(Cast(node.input(1), DType::kI64), "a length");
+  const Expr lengths =
+      OneForEach(RequireAll(given, Op("less_equal", {given, Dim(x, time_axis)}),
+                            "a length is past the end of the sequence"),
+                 x, node.Int("batch_dim", 0));
   const Expr from =
       Op("where", {Op("less", {steps, lengths}), lengths - 1 - steps, steps});
   node.Return(
@@ -137,7 +179,10 @@ void LowerMatrixBandPart(Node& node) {
   const Expr x = node.input(0);
   const Expr diagonals = Diagonals(Dim(x, -2), Dim(x, -1));
   const auto is_within = [&](Expr distance, int input) {
-    const Expr limit = Cast(node.input(input), DType::kI64);
+    const Expr given = Cast(node.input(input), DType::kI64);
+    const Expr limit =
+        Require(given, Op("less_equal", {given, Dim(x, input - 3)}),
+                "the band is wider than the matrix");
     return Op("or",
               {Op("less", {limit, 0}), Op("less_equal", {distance, limit})});
   };
@@ -191,21 +236,24 @@ void GatherAlong(Node& node, Expr x, Expr indices, int64_t axis,
   if (batch_dims == 0)
     return node.Return(
         Op("gather", {x, indices}, {{"axis", axis}, {"negative", int64_t{0}}}));
-  if ((batch_dims != axis || axis < 0) &&
-      (x.rank() < 0 || indices.rank() < 0)) {
-    return node.Refuse("a gather with batch_dims, of tensors of unknown rank");
-  }
+  indices = NotNegative(indices, "an index");
+  if ((batch_dims != axis || axis < 0) && (x.rank() < 0 || indices.rank() < 0))
+    return node.Return(GatherGrouped(x, indices, axis, batch_dims));
   if (axis < 0) axis += x.rank();
   if (batch_dims < 0) batch_dims += indices.rank();
   if (batch_dims < 0 || axis < batch_dims || axis >= kMaxRank)
     return node.Fail("its axis or batch_dims is out of range");
   Expr y =
-      Op("gather_nd",
-         {MoveAxis(x, axis, batch_dims), Unsqueeze(NotNegative(indices), -1)},
+      Op("gather_nd", {MoveAxis(x, axis, batch_dims), Unsqueeze(indices, -1)},
          {{"batch_dims", batch_dims}});
   for (int64_t i = batch_dims; i < axis; ++i)
     y = MoveAxis(y, indices.rank() + i - batch_dims, i);
   node.Return(y);
+}
+
+Expr GatherTuples(Expr x, Expr indices) {
+  return Op("gather_nd",
+            {WithRankAtLeast(x, 1), NotNegative(indices, "an index")});
 }
 
 Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction) {
@@ -216,7 +264,7 @@ Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction) {
                 x.dtype());
   }
   if (reduction == "sub") return Scatter(x, indices, 0 - updates, "add");
-  return Op("scatter_nd", {x, NotNegative(indices), updates},
+  return Op("scatter_nd", {x, NotNegative(indices, "an index"), updates},
             {{"reduction", std::string(reduction)}});
 }
 

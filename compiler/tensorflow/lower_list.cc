@@ -39,8 +39,9 @@ void LowerEmpty(Node& node) {
     list.holds_boxes = true;
     return node.ReturnItems({list});
   }
-  node.ReturnItems(
-      {NewList(node, node.ElementType("element_dtype"), node.input(0))});
+  Item list = NewList(node, node.ElementType("element_dtype"), node.input(0));
+  list.capacity = Capacity(node.input(1));
+  node.ReturnItems({list});
 }
 
 void LowerReserve(Node& node) {
@@ -50,14 +51,23 @@ void LowerReserve(Node& node) {
 }
 
 void LowerFromTensor(Node& node) {
-  node.ReturnItems({Unstack(node, node.input(0), node.input(1))});
+  const Expr declared = node.input(1);
+  node.ReturnItems(
+      {Unstack(node, FittingRows(node, declared, node.input(0)), declared)});
 }
 
 void LowerStack(Node& node) {
-  const Expr stacked = Stack(node, ListInput(node), node.input(1));
+  Expr stacked = FittingRows(node, node.input(1),
+                             Stack(node, ListInput(node), node.input(1)));
   const int64_t count = node.Int("num_elements", -1);
+  if (count < 0 || count > kMaxElements) return node.Return(stacked);
   Shape shape = Shape::OfRank(stacked.rank());
-  if (shape.rank() > 0 && count >= 0 && count <= kMaxElements) shape[0] = count;
+  if (shape.rank() > 0) {
+    shape[0] = count;
+  } else {
+    stacked = Require(stacked, SameSize(Dim(stacked, 0), node.Int64(count)),
+                      "the list does not have `num_elements` elements");
+  }
   node.Return(WithShape(stacked, shape));
 }
 
@@ -66,15 +76,17 @@ void LowerGetItem(Node& node) {
 }
 
 void LowerSetItem(Node& node) {
-  node.ReturnItems({Set(ListInput(node), node.input(1), node.input(2),
-                        node.Flag("resize_if_index_out_of_bounds"))});
+  const Item list = ListInput(node);
+  node.ReturnItems(
+      {Set(list, node.input(1), Fitting(node, list, node.input(2)),
+           {.grows = node.Flag("resize_if_index_out_of_bounds")})});
 }
 
 void LowerPushBack(Node& node) {
   const Expr element = node.IsVariant("element_dtype")
                            ? BoxList(node, node.item(1)).value
                            : node.input(1);
-  node.ReturnItems({Push(ListInput(node), element)});
+  node.ReturnItems({PushChecked(node, ListInput(node), element)});
 }
 
 void LowerPopBack(Node& node) {
@@ -128,15 +140,15 @@ void LowerGather(Node& node) {
 }
 
 Item SetGrowing(const Item& list, Expr index, Expr row) {
-  return Set(list, index, row, /*grows=*/true);
+  return Set(list, index, row, {.grows = true});
 }
 
 void LowerScatter(Node& node) {
   Item list = NewList(node, node.input(0).dtype(), node.input(2));
   if (node.op() == "TensorListScatterV2")
     list = Resize(list, Op("max", {node.input(3), 0}));
-  node.ReturnItems(
-      {ScatterElements(list, node.input(1), node.input(0), SetGrowing)});
+  const Expr rows = FittingRows(node, node.input(2), node.input(0));
+  node.ReturnItems({ScatterElements(list, node.input(1), rows, SetGrowing)});
 }
 
 void LowerScatterInto(Node& node) {
@@ -145,12 +157,13 @@ void LowerScatterInto(Node& node) {
 }
 
 void LowerConcat(Node& node) {
-  node.Return(ConcatElements(node, ListInput(node), node.input(1)));
+  node.Return(
+      ConcatElements(node, ListInput(node), node.input(1), node.input(2)));
 }
 
 void LowerSplit(Node& node) {
-  node.ReturnItems({Item::List(Op("list_split", {node.input(0), node.input(2)}),
-                               node.input(1))});
+  node.ReturnItems(
+      {Item::List(SplitRows(node.input(0), node.input(2)), node.input(1))});
 }
 
 // Gradients make and add lists as they do tensors.
@@ -160,30 +173,42 @@ void LowerZerosLike(Node& node) {
     return node.Refuse("ZerosLike of nested lists");
   if (x.kind != Item::Kind::kList) return node.Return(ZerosLike(node.input(0)));
   node.ReturnItems({MapElements(
-      node, x, [&](Expr i) { return ZerosLike(Get(node, x, i)); })});
+      node, x, [&](Expr i) { return IsSet(x, i); },
+      [&](Expr i) { return ZerosLike(Get(node, x, i)); })});
 }
 
-Expr Add(Expr a, Expr b) {
-  return IsHalf(a.dtype())
-             ? Cast(Cast(a, DType::kF32) + Cast(b, DType::kF32), a.dtype())
-             : a + b;
+// An element that only one of the two has set is that one's.
+Item AddLists(const Node& node, Item a, const Item& b) {
+  a = Resize(a, Require(Length(a), SameSize(Length(a), Length(b)),
+                        "the lists differ in length"));
+  const auto sum = [&](Expr i) {
+    const auto from_a = [&] { return Get(node, a, i); };
+    const auto from_b = [&] { return Get(node, b, i); };
+    const auto with_a = [&] {
+      return Choose(
+          IsSet(b, i), [&] { return Add(from_a(), from_b()); }, from_a);
+    };
+    return Choose(IsSet(a, i), with_a, from_b);
+  };
+  return MapElements(
+      node, a, [&](Expr i) { return Op("or", {IsSet(a, i), IsSet(b, i)}); },
+      sum);
 }
 
 void LowerAddN(Node& node) {
   const Items terms = node.items();
-  const auto sum = [&](absl::FunctionRef<Expr(int)> term) {
-    Expr total = term(0);
-    for (int i = 1; i < node.num_inputs(); ++i) total = Add(total, term(i));
-    return total;
+  const auto is_plain_list = [](const Item& term) {
+    return term.kind == Item::Kind::kList && !term.holds_boxes;
   };
-  if (terms.empty() || !std::ranges::all_of(terms, [](const Item& term) {
-        return term.kind == Item::Kind::kList && !term.holds_boxes;
-      })) {
-    return node.Return(sum([&](int i) { return node.input(i); }));
+  if (!terms.empty() && std::ranges::all_of(terms, is_plain_list)) {
+    Item total = terms[0];
+    for (size_t i = 1; i < terms.size(); ++i)
+      total = AddLists(node, total, terms[i]);
+    return node.ReturnItems({total});
   }
-  node.ReturnItems({MapElements(node, terms[0], [&](Expr index) {
-    return sum([&](int i) { return Get(node, terms[i], index); });
-  })});
+  Expr total = node.input(0);
+  for (int i = 1; i < node.num_inputs(); ++i) total = Add(total, node.input(i));
+  node.Return(total);
 }
 
 constexpr Lowering kLowerings[] = {

@@ -1,5 +1,7 @@
 // Elementwise arithmetic, activations and products.
 
+#include <algorithm>
+
 #include "compiler/compose/activations.h"
 #include "compiler/compose/einsum.h"
 #include "compiler/tensorflow/node.h"
@@ -20,9 +22,6 @@ void LowerBinary(Node& node) {
 Expr Square(Expr x) { return x * x; }
 Expr Reciprocal(Expr x) { return 1 / x; }
 Expr Rsqrt(Expr x) { return 1 / Op("sqrt", {x}); }
-Expr Erfc(Expr x) {
-  return Cast(1 - Op("erf", {Cast(x, DType::kF64)}), x.dtype());
-}
 Expr Round(Expr x) { return IsInteger(x.dtype()) ? x : Op("round", {x}); }
 Expr IsFinite(Expr x) {
   return Op("not", {Op("or", {Op("is_nan", {x}), Op("is_inf", {x})})});
@@ -31,10 +30,6 @@ Expr Relu6(Expr x) { return Clamp(x, 0, 6); }
 Expr UnitElu(Expr x) { return Elu(x, 1); }
 Expr Selu(Expr x) { return Elu(x, 1.6732632423543772) * 1.0507009873554805; }
 Expr L2Loss(Expr x) { return Op("reduce_sum", {x * x}) / 2; }
-Expr CheckNumerics(Expr x) {
-  return Require(x, Op("reduce_min", {IsFinite(x)}),
-                 "the tensor has a NaN or an infinity");
-}
 
 Expr UnlessZero(Expr tested, Expr result) {
   return Op("where", {Op("equal", {tested, 0}), 0, result});
@@ -45,17 +40,45 @@ Expr MulNoNan(Expr x, Expr y) { return UnlessZero(y, x * y); }
 Expr Xdivy(Expr x, Expr y) { return UnlessZero(x, x / y); }
 Expr Xlogy(Expr x, Expr y) { return UnlessZero(x, x * Op("log", {y})); }
 
-void LowerEquality(Node& node) {
-  if (!node.Flag("incompatible_shape_error", true) &&
-      node.input(0).rank() != 0 && node.input(1).rank() != 0) {
-    const Shape a = node.input(0).type().shape;
-    const Shape b = node.input(1).type().shape;
-    // Shapes that are known not to broadcast give one bool. Any others that do
-    // not are an error.
-    if (!Broadcast(a, b).ok())
-      return node.Return(node.Constant(Value::Of(node.op() == "NotEqual")));
+void LowerCheckNumerics(Node& node) {
+  const Expr x = node.input(0);
+  node.Return(
+      RequireAll(x, IsFinite(x),
+                 absl::StrCat(node.String("message"),
+                              ": the tensor has a NaN or an infinity")));
+}
+
+void LowerPow(Node& node) {
+  const Expr y = node.input(1);
+  node.Return(
+      Op("pow",
+         {node.input(0),
+          IsInteger(y.dtype()) ? NotNegative(y, "an integer's power") : y}));
+}
+
+bool AlwaysBroadcast(Expr a, Expr b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.id() == b.id()) return true;
+  if (a.rank() < 0 || b.rank() < 0) return false;
+  for (int axis = -std::min(a.rank(), b.rank()); axis < 0; ++axis) {
+    const int64_t m = a.known_dim(axis);
+    const int64_t n = b.known_dim(axis);
+    if (m != 1 && n != 1 && (m != n || m == kUnknownDim)) return false;
   }
-  LowerDirectly(node);
+  return true;
+}
+
+// Without the error, shapes that do not broadcast give one bool.
+void LowerEquality(Node& node) {
+  const Expr a = node.input(0);
+  const Expr b = node.input(1);
+  if (node.Flag("incompatible_shape_error", true) || AlwaysBroadcast(a, b))
+    return LowerDirectly(node);
+  const Expr otherwise = node.Constant(Value::Of(node.op() == "NotEqual"));
+  if (!Broadcast(a.type().shape, b.type().shape).ok())
+    return node.Return(otherwise);
+  node.Return(Choose(
+      Broadcastable(AlignedShapes(ShapeOf(a), ShapeOf(b))),
+      [&] { return Op(node.target(), {a, b}); }, [&] { return otherwise; }));
 }
 
 // TensorFlow clamps the count to the width.
@@ -66,9 +89,16 @@ void LowerShift(Node& node) {
                            8.0 * static_cast<double>(SizeOf(x.dtype())) - 1)}));
 }
 
+// Each bound is a scalar, or has the shape of `x`.
 void LowerClip(Node& node) {
-  node.Return(
-      Op("max", {Op("min", {node.input(0), node.input(2)}), node.input(1)}));
+  const Expr x = node.input(0);
+  const auto bound = [&](int i) {
+    const Expr given = node.input(i);
+    return Choose(
+        SameSize(Rank(given), node.Int64(0)), [&] { return given; },
+        [&] { return WithShapeOf(given, x); });
+  };
+  node.Return(Op("max", {Op("min", {x, bound(2)}), bound(1)}));
 }
 
 void LowerLeakyRelu(Node& node) {
@@ -76,25 +106,26 @@ void LowerLeakyRelu(Node& node) {
 }
 
 void LowerBiasAdd(Node& node) {
-  const Expr x = node.input(0);
-  node.Return(
-      x + AlongAxis(
-              node.input(1), x,
-              node.OneOf("data_format", {"NHWC", "NCHW"}) == "NCHW" ? 1 : -1));
+  const Expr x = WithRankAtLeast(node.input(0), 2);
+  const bool is_last = node.OneOf("data_format", {"NHWC", "NCHW"}) == "NHWC";
+  node.Return(x + OneForEach(node.input(1), x, is_last ? -1 : 1));
 }
 
 void LowerMatMul(Node& node) {
   const bool is_batch = node.op() != "MatMul";
   Expr a = node.input(0);
   Expr b = node.input(1);
-  if (!is_batch) {
-    a = WithRank(a, 2);
-    b = WithRank(b, 2);
-  }
-  if (node.op() == "BatchMatMulV3" &&
-      (node.ElementType("Ta") != node.ElementType("Tout") ||
-       node.ElementType("Tb") != node.ElementType("Tout"))) {
-    return node.Refuse("BatchMatMulV3 of mixed types");
+  a = is_batch ? WithRankAtLeast(a, 2) : WithRank(a, 2);
+  b = is_batch ? WithRankAtLeast(b, 2) : WithRank(b, 2);
+  if (node.op() == "BatchMatMul") {
+    // The first version of the op does not broadcast.
+    const auto batch = [](Expr x) { return Slice(ShapeOf(x), 0, 0, -2); };
+    a = RequireAll(a, Op("equal", {WithShapeOf(batch(a), batch(b)), batch(b)}),
+                   "the batch dimensions differ");
+  } else if (node.op() == "BatchMatMulV3") {
+    const DType result = node.ElementType("Tout");
+    a = Cast(a, IsHalf(result) ? DType::kF32 : result);
+    b = Cast(b, a.dtype());
   }
   if (node.Flag(is_batch ? "adj_x" : "transpose_a")) a = MoveAxis(a, -1, -2);
   node.Return(Op("matmul", {a, b},
@@ -120,12 +151,12 @@ constexpr Lowering kLowerings[] = {
     {"BatchMatMulV2", LowerMatMul},
     {"BatchMatMulV3", LowerMatMul},
     {"BiasAdd", LowerBiasAdd},
-    {"BiasAddV1", LowerDirectly, "add"},
+    {"BiasAddV1", LowerBiasAdd},
     {"BitwiseAnd", LowerDirectly, "and"},
     {"BitwiseOr", LowerDirectly, "or"},
     {"BitwiseXor", LowerDirectly, "xor"},
     {"Ceil", LowerDirectly, "ceil"},
-    {"CheckNumerics", LowerUnary<CheckNumerics>},
+    {"CheckNumerics", LowerCheckNumerics},
     {"ClipByValue", LowerClip},
     {"Cos", LowerDirectly, "cos"},
     {"Cosh", LowerDirectly, "cosh"},
@@ -135,7 +166,7 @@ constexpr Lowering kLowerings[] = {
     {"Elu", LowerUnary<UnitElu>},
     {"Equal", LowerEquality, "equal"},
     {"Erf", LowerDirectly, "erf"},
-    {"Erfc", LowerUnary<Erfc>},
+    {"Erfc", LowerDirectly, "math.erfc"},
     {"Exp", LowerDirectly, "exp"},
     {"Expm1", LowerDirectly, "expm1"},
     {"Floor", LowerDirectly, "floor"},
@@ -167,7 +198,7 @@ constexpr Lowering kLowerings[] = {
     {"MulNoNan", LowerBinary<MulNoNan>},
     {"Neg", LowerDirectly, "neg"},
     {"NotEqual", LowerEquality, "not_equal"},
-    {"Pow", LowerDirectly, "pow"},
+    {"Pow", LowerPow},
     {"RealDiv", LowerDirectly, "div"},
     {"Reciprocal", LowerUnary<Reciprocal>},
     {"Relu", LowerDirectly, "relu"},

@@ -18,7 +18,7 @@ void LowerArg(Node& node) {
   const Expr x = node.input(0);
   const Expr index =
       Op(node.target(), {x.dtype() == DType::kBool ? Cast(x, DType::kI32) : x},
-         {{"axis", *axis}});
+         {{"axis", *axis}, {"skip_nan", int64_t{1}}});
   node.Return(Cast(index, node.ElementType("output_type", DType::kI64)));
 }
 
@@ -42,8 +42,12 @@ void LowerFusedBatchNorm(Node& node) {
   const int rank = static_cast<int>(format.size());
   const int channel = static_cast<int>(format.find('C'));
   const Expr x = WithRank(node.input(0), rank);
+  const auto per_channel = [&](Expr vector) {
+    return OneForEach(vector, x, channel);
+  };
   Expr mean = node.input(3);
   Expr variance = node.input(4);
+  Exprs running = {mean, variance};
   if (node.Flag("is_training", true)) {
     Ints others;
     for (int axis = 0; axis < rank; ++axis) {
@@ -52,11 +56,23 @@ void LowerFusedBatchNorm(Node& node) {
     mean = Op("reduce_mean", {x, others});
     const Expr centered = x - AlongAxis(mean, x, channel);
     variance = Op("reduce_mean", {centered * centered, others});
+    const Expr count =
+        Cast(Size(x) / Op("max", {Dim(x, channel), 1}), x.dtype());
+    const Exprs moments = {mean, variance * count / Op("max", {count - 1, 1})};
+    const double weight = node.Float("exponential_avg_factor", 1);
+    for (int i = 0; i < 2; ++i) {
+      running[i] = weight == 1 ? moments[i]
+                               : WithShapeOf(running[i], mean) * (1 - weight) +
+                                     moments[i] * weight;
+    }
   }
   const Expr scale =
-      node.input(1) / Op("sqrt", {variance + node.Float("epsilon", 1e-4)});
-  node.Return((x - AlongAxis(mean, x, channel)) * AlongAxis(scale, x, channel) +
-              AlongAxis(node.input(2), x, channel));
+      per_channel(node.input(1)) /
+      Op("sqrt", {per_channel(variance) + node.Float("epsilon", 1e-4)});
+  node.Return((x - per_channel(mean)) * scale + per_channel(node.input(2)));
+  // The moments stay f32, whatever `x` is.
+  node.ReturnItems(
+      {node.outputs()[0], Item::Tensor(running[0]), Item::Tensor(running[1])});
 }
 
 // The mean of the squares over a window of channels, times the window, is their

@@ -42,17 +42,27 @@ void LowerEnsureShape(Node& node) {
   node.Return(WithShape(node.input(0), node.ShapeAttribute("shape")));
 }
 
-// With one size that varies, the others decide it, and the shape is a constant.
+// With one size that varies, the others decide it, and the op needs no new plan
+// for each call. The size that was given must then agree.
 void LowerReshape(Node& node) {
   const Expr x = node.input(0);
   const Expr shape = node.input(1);
   const Shape known = node.KnownShape(shape);
-  if (shape.rank() == 0) return node.Return(Reshape(x, Unsqueeze(shape, 0)));
-  if (known.has_rank() && std::ranges::count(known, kUnknownDim) <= 1 &&
-      std::ranges::count(known, 0) == 0) {
-    return node.Return(Reshape(x, Ints(known.begin(), known.end())));
+  if (!known.has_rank() || std::ranges::count(known, kUnknownDim) > 1 ||
+      std::ranges::count(known, 0) > 0) {
+    return node.Return(WithShape(
+        Op("reshape", {x, shape}, {{"skip_zeros", int64_t{1}}}), known));
   }
-  node.Return(WithShape(Reshape(x, shape), known));
+  const Expr y = Reshape(x, Ints(known.begin(), known.end()));
+  const int64_t axis = std::ranges::find(known, kUnknownDim) - known.begin();
+  if (axis == known.rank()) return node.Return(y);
+  const Expr given = node.Element(shape, axis);
+  const Value constant = x.builder().constant(given.id());
+  if (!constant.is_none() && constant.IntAt(0) == -1) return node.Return(y);
+  const Expr size = Cast(given, DType::kI64);
+  node.Return(Require(
+      y, Op("or", {Op("equal", {size, Dim(y, axis)}), Op("equal", {size, -1})}),
+      "cannot reshape: the numbers of elements differ"));
 }
 
 void LowerFill(Node& node) {
@@ -60,7 +70,10 @@ void LowerFill(Node& node) {
 }
 
 void LowerBroadcastTo(Node& node) {
-  node.Return(Fill(node, node.input(1), node.input(0)));
+  // Our op would also broadcast the shape against `x`.
+  const Expr x = node.input(0);
+  const Expr y = Fill(node, node.input(1), x);
+  node.Return(x.rank() == 0 ? y : WithDims(y, node.input(1)));
 }
 
 void LowerOnesLike(Node& node) {
@@ -69,8 +82,19 @@ void LowerOnesLike(Node& node) {
 }
 
 void LowerRange(Node& node) {
-  node.Return(Op("range", {ToScalar(node.input(0)), ToScalar(node.input(1)),
-                           ToScalar(node.input(2))}));
+  const DType dtype = node.input(0).dtype();
+  const auto operand = [&](int i) {
+    return Cast(ToScalar(node.input(i)), IsHalf(dtype) ? DType::kF32 : dtype);
+  };
+  const Expr start = operand(0);
+  const Expr limit = operand(1);
+  const Expr delta = operand(2);
+  const Expr is_ordered =
+      Op("where", {Op("greater", {delta, 0}), Op("less_equal", {start, limit}),
+                   Op("greater_equal", {start, limit})});
+  const Expr checked =
+      Require(limit, is_ordered, "the range steps away from its limit");
+  node.Return(Cast(Op("range", {start, checked, delta}), dtype));
 }
 
 void LowerSqueeze(Node& node) {
@@ -115,14 +139,17 @@ void LowerTile(Node& node) {
 
 void LowerPad(Node& node) {
   const Expr x = node.input(0);
-  const Expr pads = Reshape(Transpose(node.input(1), {1, 0}), Ints{-1});
-  const Expr checked =
-      Require(pads, Op("greater_equal", {Op("reduce_min", {pads}), 0}),
-              "a padding is negative");
+  Expr pads = Transpose(WithShape(node.input(1), {kUnknownDim, 2}), {1, 0});
   const std::string mode =
       node.op() == "MirrorPad"
           ? absl::AsciiStrToLower(node.OneOf("mode", {"REFLECT", "SYMMETRIC"}))
           : "constant";
+  if (mode != "constant") {
+    const Expr most = mode == "reflect" ? ShapeOf(x) - 1 : ShapeOf(x);
+    pads = RequireAll(pads, Op("less_equal", {Cast(pads, DType::kI64), most}),
+                      "a padding is longer than what it mirrors");
+  }
+  const Expr checked = NotNegative(Reshape(pads, Ints{-1}), "a padding");
   node.Return(Op(
       "pad", {x, checked, node.op() == "PadV2" ? node.input(2) : ZeroLike(x)},
       {{"mode", mode}}));

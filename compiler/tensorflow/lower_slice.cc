@@ -24,6 +24,17 @@ class Indices {
     return node_.Element(node_.input(input), i);
   }
 
+  // Index `i`, which is one number.
+  Expr Single(int i) const {
+    const Expr step = Part(3, i);
+    const Value constant = step.builder().constant(step.id());
+    if (!constant.is_none() && IsInteger(constant.dtype()) &&
+        constant.IntAt(0) > 0)
+      return Part(1, i);
+    return Require(Part(1, i), Op("greater", {step, 0}),
+                   "the stride of a single index must be positive");
+  }
+
   // Applies index `i`, which is a range, to `axis`.
   Expr Cut(Expr x, int i, int64_t axis) const {
     const Expr given_step = Part(3, i);
@@ -68,16 +79,17 @@ void LowerStridedSliceUpdate(Node& node) {
 }
 
 void LowerStridedSliceGrad(Node& node) {
+  const Expr zeros = Fill(node, node.input(0), ZeroLike(node.input(4)));
   node.Return(UpdateStridedSlice(
-      node, Fill(node, node.input(0), ZeroLike(node.input(4))), node.input(4)));
+      node, zeros, WithShapeOf(node.input(4), StridedSlice(node, zeros))));
 }
 
 // A size of -1 takes all that is left.
 void LowerSlice(Node& node) {
   const Expr x = node.input(0);
-  const Expr begin = Cast(node.input(1), DType::kI64);
-  const Expr size = Cast(node.input(2), DType::kI64);
   const Expr shape = ShapeOf(x);
+  const Expr begin = WithShapeOf(Cast(node.input(1), DType::kI64), shape);
+  const Expr size = WithShapeOf(Cast(node.input(2), DType::kI64), shape);
   const Expr end = Op("where", {Op("equal", {size, -1}), shape, begin + size});
   const Expr fits = Op("and", {Op("and", {Op("less_equal", {0, begin}),
                                           Op("less_equal", {begin, end})}),
@@ -153,8 +165,10 @@ Expr StridedSlice(Node& node, Expr x) {
   const int ellipsis =
       std::min(std::countr_zero(ellipses), static_cast<int>(count));
   const Indices indices(node);
-  const int rank = x.rank();
   int num_axes = 0;
+  for (int i = 0; i < count; ++i)
+    num_axes += i != ellipsis && !indices.Is("new_axis_mask", i) ? 1 : 0;
+  x = WithRankAtLeast(x, num_axes);
   Ints new_axes;
   for (const int direction : {1, -1}) {
     int64_t axis = direction == 1 ? 0 : -1;  // In `x`, as far as it is cut.
@@ -166,9 +180,8 @@ Expr StridedSlice(Node& node, Expr x) {
         result_axis += direction;
         continue;
       }
-      ++num_axes;
       if (indices.Is("shrink_axis_mask", i)) {
-        x = Gather(x, indices.Part(1, i), axis);
+        x = Gather(x, indices.Single(i), axis);
       } else {
         x = indices.Cut(x, i, axis);
         axis += direction;
@@ -176,8 +189,6 @@ Expr StridedSlice(Node& node, Expr x) {
       }
     }
   }
-  if (rank >= 0 && num_axes > rank)
-    node.Fail("it has more indices than its input has axes");
   return new_axes.empty() ? x : Op("unsqueeze", {x, new_axes});
 }
 
@@ -189,7 +200,9 @@ Expr UpdateStridedSlice(Node& node, Expr x, Expr value) {
   const Expr flat =
       Op("scatter_elements",
          {Reshape(x, Ints{-1}), Reshape(positions, Ints{-1}),
-          Reshape(Op("expand", {value, ShapeOf(positions)}), Ints{-1})});
+          Reshape(
+              WithShapeOf(Op("expand", {value, ShapeOf(positions)}), positions),
+              Ints{-1})});
   return WithShape(Reshape(flat, shape), x.type().shape);
 }
 

@@ -35,10 +35,49 @@ class Resource {
   GraphImporter::Array& array() const { return node_.importer().array(index_); }
 
   Item Write(const Item& to, Expr index, Expr element) const {
-    if (array().is_gradient)
-      element =
-          Get(node_, Item::List(to.value, ShapeOf(element)), index) + element;
-    return Set(to, index, element, array().grows);
+    element = Fitting(node_, to, element);
+    if (!array().forward)
+      return Set(to, index, element, {.grows = array().grows, .once = true});
+    const Expr old = Get(node_, Item::List(to.value, ShapeOf(element)), index);
+    return Set(to, index, Add(old, element), {});
+  }
+
+  // Otherwise an element that was not written cannot be read.
+  bool KnowsElementShape() const {
+    return array().has_one_shape ||
+           node_.KnownShape(list().element_shape).is_static();
+  }
+
+  // In a gradient, an element that was not written is zeros like the one that
+  // it is the gradient of.
+  Expr Read(Expr index) const {
+    if (array().forward &&
+        !node_.KnownShape(list().element_shape).is_static()) {
+      const Item& forward =
+          node_.importer().flow().resources()[*array().forward];
+      return Choose(
+          IsSet(list(), index), [&] { return Get(node_, list(), index); },
+          [&] { return ZerosLike(Get(node_, forward, index)); });
+    }
+    if (KnowsElementShape() || list().rows) return Get(node_, list(), index);
+    return Op("list_get", {list().value, ToScalar(index)},
+              {{"negative", int64_t{0}}});
+  }
+
+  // Whether the ops on whole lists give unwritten elements what Read() does.
+  bool ReadsAsList() const {
+    return KnowsElementShape() &&
+           (!array().forward ||
+            node_.KnownShape(list().element_shape).is_static());
+  }
+
+  // A list of what Read() gives at each of `indices`.
+  Item ReadAll(Expr indices) const {
+    return ForEach(Size(indices),
+                   NewList(node_, list().value.dtype(), list().element_shape),
+                   [&](const Item& picked, Expr i) {
+                     return Push(picked, Read(Gather(indices, i)));
+                   });
   }
 
  private:
@@ -53,20 +92,22 @@ void LowerTensorArray(Node& node) {
                      ElementShape(node, node.ShapeAttribute("element_shape"))),
              node.input(0));
   const std::string& path = node.importer().path();
-  const Item handle = AddResource(node, list,
-                                  {.path = path,
-                                   .grows = node.Flag("dynamic_size"),
-                                   .unwritten = list.value});
+  const Item handle =
+      AddResource(node, list,
+                  {.path = path,
+                   .grows = node.Flag("dynamic_size"),
+                   .has_one_shape = node.Flag("identical_element_shapes"),
+                   .unwritten = list.value});
   const auto& gradients = node.importer().discoveries().gradient_arrays;
   for (auto it = gradients.lower_bound({path, ""});
        it != gradients.end() && it->first == path; ++it)
-    AddResource(node, list, {.is_gradient = true});
+    AddResource(node, list, {.forward = handle.index});
   node.ReturnItems({handle, Item::Tensor(node.Constant(Value::Of(0.0F)))});
 }
 
 void LowerGradient(Node& node) {
   const Resource forward(node);
-  if (forward.array().is_gradient)
+  if (forward.array().forward)
     return node.Refuse("the gradient of the gradient of a TensorArray");
   if (!forward.array().unwritten) return node.Fail("a stack has no gradient");
   auto& arrays = node.importer().discoveries().gradient_arrays;
@@ -78,24 +119,47 @@ void LowerGradient(Node& node) {
   Items& resources = node.importer().flow().resources();
   // An import that has just made the discovery is repeated. It goes on with a
   // stand-in, to make all the others too.
-  if (index >= std::ssize(resources) ||
-      !node.importer().array(index).is_gradient)
+  if (index >= std::ssize(resources) || !node.importer().array(index).forward)
     index =
-        AddResource(node, Item(forward.list()), {.is_gradient = true}).index;
+        AddResource(node, Item(forward.list()), {.forward = forward.index()})
+            .index;
   if (forward.array().grows)
     resources[index] = Resize(resources[index], Length(forward.list()));
   node.ReturnItems({Handle(index), node.item(1)});
 }
 
-void LowerRead(Node& node) {
-  node.Return(Get(node, Resource(node).list(), node.input(1)));
-}
+void LowerRead(Node& node) { node.Return(Resource(node).Read(node.input(1))); }
 
 void LowerWrite(Node& node) {
   const Resource resource(node);
   resource.list() =
       resource.Write(resource.list(), node.input(1), node.input(2));
   node.Return(node.input(3));
+}
+
+// An array that was unwritten, with `rows` as its first elements. Reads go
+// straight to the rows, so that loops can batch them.
+Item Unstacked(Node& node, const Resource& resource, Expr rows) {
+  const Item& list = resource.list();
+  rows = FittingRows(node, list.element_shape, rows);
+  const Expr count = Dim(rows, 0);
+  rows = Require(rows, SameSize(Size(node.input(1)), count),
+                 "there must be one index for each row");
+  if (!resource.array().grows) {
+    rows = Require(rows, Op("less_equal", {count, Length(list)}),
+                   "an index is out of range for the TensorArray");
+  }
+  const Expr size = Op("max", {Length(list), count});
+  Item filled = Resize(Unstack(node, rows, list.element_shape), size);
+  filled.rows = !resource.KnowsElementShape()
+                    ? rows
+                    : Choose(
+                          Op("equal", {size, count}), [&] { return rows; },
+                          [&] {
+                            return Op("pad", {rows, Vector({0, size - count}),
+                                              ZeroLike(rows), Ints{0}});
+                          });
+  return filled;
 }
 
 void LowerScatter(Node& node) {
@@ -106,9 +170,7 @@ void LowerScatter(Node& node) {
   if (unwritten && unwritten.id() == list.value.id() &&
       rows.dtype() == unwritten.dtype() &&
       node.importer().integers().IsIota(node.input(1))) {
-    const Expr size = Op("max", {Length(list), Dim(rows, 0)});
-    list = Resize(Unstack(node, rows, list.element_shape), size);
-    list.rows = rows;
+    list = Unstacked(node, resource, rows);
   } else {
     list = ScatterElements(list, node.input(1), rows,
                            [&](const Item& to, Expr index, Expr row) {
@@ -118,14 +180,43 @@ void LowerScatter(Node& node) {
   node.Return(node.input(3));
 }
 
+void LowerSplit(Node& node) {
+  const Resource resource(node);
+  Item& list = resource.list();
+  const Expr pieces = SplitRows(node.input(1), node.input(2));
+  const Expr count = Op("list_size", {pieces});
+  const Expr fits = Op(resource.array().grows ? "greater_equal" : "equal",
+                       {count, Length(list)});
+  list =
+      ForEach(Require(count, fits, "there must be one length for each element"),
+              list, [&](const Item& to, Expr i) {
+                return resource.Write(to, i, Op("list_get", {pieces, i}));
+              });
+  node.Return(node.input(3));
+}
+
 void LowerGather(Node& node) {
-  node.Return(
-      GatherElements(node, Resource(node).list(), node.input(1),
-                     ElementShape(node, node.ShapeAttribute("element_shape"))));
+  const Resource resource(node);
+  const Expr declared =
+      ElementShape(node, node.ShapeAttribute("element_shape"));
+  const Expr indices = WithRank(node.input(1), 1);
+  const bool is_declared = node.KnownShape(declared).is_static();
+  node.Return(resource.ReadsAsList() || is_declared
+                  ? GatherElements(node, resource.list(), indices, declared)
+                  : Stack(node, resource.ReadAll(indices), declared));
 }
 
 void LowerConcat(Node& node) {
-  node.Return(ConcatElements(node, Resource(node).list()));
+  const Resource resource(node);
+  const Shape rest = node.ShapeAttribute("element_shape_except0");
+  const Shape declared = rest.has_rank() && rest.rank() < kMaxRank
+                             ? rest.WithAxis(0, kUnknownDim)
+                             : Shape::Unranked();
+  const Item list = resource.ReadsAsList()
+                        ? resource.list()
+                        : resource.ReadAll(Iota(Length(resource.list())));
+  node.Return(ConcatElements(node, list, ElementShape(node, declared),
+                             node.Constant(Value::OfInts({}))));
 }
 
 void LowerSize(Node& node) {
@@ -135,13 +226,14 @@ void LowerSize(Node& node) {
 void LowerClose(Node& /*node*/) {}
 
 void LowerStack(Node& node) {
-  node.ReturnItems({AddResource(
-      node, NewList(node, node.ElementType("elem_type"), {}), {})});
+  Item list = NewList(node, node.ElementType("elem_type"), {});
+  list.capacity = Capacity(node.input(0));
+  node.ReturnItems({AddResource(node, list, {})});
 }
 
 void LowerPush(Node& node) {
   Item& list = Resource(node).list();
-  list = Push(list, node.input(1));
+  list = PushChecked(node, list, node.input(1));
   node.Return(node.input(1));
 }
 
@@ -159,6 +251,7 @@ constexpr Lowering kLowerings[] = {
     {"TensorArrayReadV3", LowerRead},
     {"TensorArrayScatterV3", LowerScatter},
     {"TensorArraySizeV3", LowerSize},
+    {"TensorArraySplitV3", LowerSplit},
     {"TensorArrayV3", LowerTensorArray, "", "handle flow"},
     {"TensorArrayWriteV3", LowerWrite},
 };

@@ -44,7 +44,8 @@ void Assign(Node& node, Expr value) {
 void LowerRead(Node& node) { node.Return(Read(node)); }
 
 void LowerIsInitialized(Node& node) {
-  if (TakesVariable(node)) node.Return(node.Constant(Value::Of(true)));
+  if (TakesVariable(node))
+    node.Return(node.importer().HasValue(node.item(0).index));
 }
 
 void LowerVariableShape(Node& node) {
@@ -58,17 +59,23 @@ void LowerResourceGather(Node& node) {
 }
 
 void LowerResourceGatherNd(Node& node) {
-  node.Return(Op("gather_nd", {Read(node), node.input(1)}));
+  node.Return(GatherTuples(Read(node), node.input(1)));
 }
 
-void LowerAssign(Node& node) { Assign(node, node.input(1)); }
+void LowerAssign(Node& node) {
+  if (!TakesVariable(node)) return;
+  Expr value = node.input(1);
+  if (node.Flag("validate_shape", node.op() == "Assign"))
+    value = node.importer().WithShapeOfVariable(value, node.item(0).index);
+  Assign(node, value);
+}
 
 void LowerUpdate(Node& node) {
   const Expr old = Read(node);
   const DType wide = IsHalf(old.dtype()) ? DType::kF32 : old.dtype();
-  Assign(node,
-         Cast(Op(node.target(), {Cast(old, wide), Cast(node.input(1), wide)}),
-              old.dtype()));
+  const Expr change = WithShapeOf(node.input(1), old);
+  Assign(node, Cast(Op(node.target(), {Cast(old, wide), Cast(change, wide)}),
+                    old.dtype()));
 }
 
 void LowerScatterNd(Node& node) {
@@ -82,8 +89,11 @@ void LowerScatterRows(Node& node) {
   const Expr indices = node.input(1);
   const Expr shape =
       Concat({ShapeOf(indices), Slice(ShapeOf(old), 0, 1, kToTheEnd)}, 0);
-  Assign(node, Scatter(old, Unsqueeze(indices, -1),
-                       Op("expand", {node.input(2), shape}), node.target()));
+  const Expr given = node.input(2);
+  const Expr updates = Choose(
+      SameSize(Rank(given), node.Int64(0)),
+      [&] { return Op("expand", {given, shape}); }, [&] { return given; });
+  Assign(node, Scatter(old, Unsqueeze(indices, -1), updates, node.target()));
 }
 
 void LowerSliceAssign(Node& node) {
@@ -91,24 +101,24 @@ void LowerSliceAssign(Node& node) {
 }
 
 constexpr Lowering kReads[] = {
-    {"IsVariableInitialized", LowerIsInitialized},
+    {"IsVariableInitialized", LowerIsInitialized, kTakesUnsetVariable},
     {"ReadVariableOp", LowerRead},
     {"ResourceGather", LowerResourceGather},
     {"ResourceGatherNd", LowerResourceGatherNd},
     {"VarHandleOp", LowerVariable},
-    {"VarIsInitializedOp", LowerIsInitialized},
+    {"VarIsInitializedOp", LowerIsInitialized, kTakesUnsetVariable},
     {"Variable", LowerVariable},
     {"VariableShape", LowerVariableShape},
     {"VariableV2", LowerVariable},
 };
 
 constexpr Lowering kWrites[] = {
-    {"Assign", LowerAssign},
+    {"Assign", LowerAssign, kTakesUnsetVariable},
     {"AssignAdd", LowerUpdate, "add"},
     {"AssignAddVariableOp", LowerUpdate, "add"},
     {"AssignSub", LowerUpdate, "sub"},
     {"AssignSubVariableOp", LowerUpdate, "sub"},
-    {"AssignVariableOp", LowerAssign},
+    {"AssignVariableOp", LowerAssign, kTakesUnsetVariable},
     {"ResourceScatterAdd", LowerScatterRows, "add"},
     {"ResourceScatterNdAdd", LowerScatterNd, "add"},
     {"ResourceScatterNdUpdate", LowerScatterNd, "none"},

@@ -35,6 +35,9 @@ struct Lowering {
 };
 using Lowerings = absl::Span<const Lowering>;
 
+// The target of an op that does not need its variable to have a value yet.
+inline constexpr std::string_view kTakesUnsetVariable = "unset";
+
 const Lowering* FindLowering(std::string_view op);
 std::vector<std::string> LoweredOps();  // Sorted.
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/importing/file_kind.h"
+#include "compiler/tensorflow/fed_types.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
 #include "runtime/base/file.h"
@@ -20,9 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
-// Before this version of GraphDef, a placeholder with no dimensions had any
-// shape.
-constexpr int kScalarPlaceholdersSince = 22;
 
 absl::Status Parse(const fs::path& path, std::string_view what,
                    google::protobuf::MessageLite& message) {
@@ -106,35 +104,6 @@ absl::Status UseSignature(const GraphDef& graph, const SignatureDef& signature,
   return absl::OkStatus();
 }
 
-// A graph does not record the types of its edges, so this goes by the names
-// that ops give to their attributes. An op that has none of them makes floats.
-absl::StatusOr<Type> FedType(const GraphDef& graph, const NodeDef& node,
-                             int output) {
-  const TensorShapeProto* shape = nullptr;
-  const AttrValue& declared = AttrOf(node, "shape");
-  const auto& inferred = AttrOf(node, "_output_shapes").list().shape();
-  if (node.op().starts_with("Placeholder")) {
-    const bool is_meant =
-        declared.shape().dim_size() > 0 ||
-        graph.versions().producer() >= kScalarPlaceholdersSince;
-    if (declared.has_shape() && is_meant) shape = &declared.shape();
-  } else if (output < inferred.size()) {
-    shape = &inferred[output];
-  }
-  constexpr int kFloat = 1;
-  constexpr int kBool = 10;
-  for (std::string_view prefix : {"Less", "Greater", "Equal", "NotEqual",
-                                  "Logical", "Is", "All", "Any"}) {
-    if (node.op().starts_with(prefix)) return TensorType(kBool, shape);
-  }
-  for (std::string_view attribute :
-       {"dtype", "DstT", "out_type", "output_type", "Tparams", "T", "Tidx"}) {
-    if (AttrOf(node, attribute).has_type())
-      return TensorType(AttrOf(node, attribute).type(), shape);
-  }
-  return TensorType(kFloat, shape);
-}
-
 std::vector<std::string> UnreadNodes(const GraphDef& graph) {
   std::set<std::string_view> read;
   for (const NodeDef& node : graph.node()) {
@@ -213,6 +182,7 @@ absl::StatusOr<Model> ReadSavedModel(const fs::path& path,
                         ChooseGraph(*saved, options.tags));
   const GraphDef& graph = meta->graph_def();
   Model model = {.protos = saved,
+                 .def = &graph,
                  .library = LibraryOf(graph),
                  .variables = InitialValues(path.parent_path() / "variables" /
                                             "variables")};
@@ -244,6 +214,7 @@ absl::StatusOr<Model> ReadFrozenGraph(const fs::path& path,
   MLRT_RETURN_IF_ERROR(Parse(path, "a GraphDef", *graph));
   if (graph->node().empty()) return Invalid("not a GraphDef: it has no nodes");
   Model model = {.protos = graph,
+                 .def = graph.get(),
                  .library = LibraryOf(*graph),
                  .variables = InitialValues()};
   MLRT_RETURN_IF_ERROR(UseNodes(*graph, options, model));

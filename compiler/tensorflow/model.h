@@ -23,6 +23,7 @@ struct Model {
   };
 
   std::shared_ptr<const void> protos;  // The rest points into them.
+  const GraphDef* def = nullptr;
   Library library;
   Graph graph;
   std::vector<Input> inputs;         // For the graph's arguments.

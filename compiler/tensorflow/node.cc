@@ -204,13 +204,15 @@ Expr Node::Constant(Value tensor) const {
   return {importer_.builder(), importer_.builder().Constant(std::move(tensor))};
 }
 
-Expr WithShape(Expr x, const Shape& shape) {
-  if (shape.Covers(x.type().shape)) return x;
-  return Op("ensure_shape", {x}, {{"shape", Ints(shape.begin(), shape.end())}});
-}
-
 Expr Fill(const Node& node, Expr shape, Expr value) {
   return WithShape(Op("expand", {value, shape}), node.KnownShape(shape));
+}
+
+Expr Add(Expr a, Expr b) {
+  b = WithShapeOf(b, a);
+  return IsHalf(a.dtype())
+             ? Cast(Cast(a, DType::kF32) + Cast(b, DType::kF32), a.dtype())
+             : a + b;
 }
 
 Expr ZerosLike(Expr x) {

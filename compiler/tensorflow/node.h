@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/compose/expr.h"
+#include "compiler/tensorflow/checks.h"
 #include "compiler/tensorflow/item.h"
 #include "compiler/tensorflow/lowering.h"
 #include "runtime/base/status.h"
@@ -105,11 +106,11 @@ class Node {
   std::optional<std::string> refusal_;
 };
 
-// `x`, in a run that fails unless it fits `shape`.
-Expr WithShape(Expr x, const Shape& shape);
 // A tensor of `shape`, a vector, with `value` in every element.
 Expr Fill(const Node& node, Expr shape, Expr value);
 Expr ZerosLike(Expr x);
+// The sum of two tensors of one shape, which may be f16 or bf16.
+Expr Add(Expr a, Expr b);
 
 }  // namespace mlrt::internal::tensorflow
 

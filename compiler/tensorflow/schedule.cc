@@ -93,9 +93,21 @@ class Scheduler {
     return needs;
   }
 
-  // The steps that `roots` need, each after those that it needs.
+  bool UpdatesReference(const Nodes& group) const {
+    constexpr std::string_view kUpdates[] = {"Assign",     "AssignAdd",
+                                             "AssignSub",  "ScatterAdd",
+                                             "ScatterSub", "ScatterUpdate"};
+    return std::ranges::any_of(group, [&](int node) {
+      return std::ranges::count(kUpdates, graph_.nodes[node].op) > 0;
+    });
+  }
+
+  // The steps that `roots` need, each after those that it needs. An update of a
+  // reference shows in every alias of it, and so comes after the steps that do
+  // not wait for one, which TensorFlow starts at once.
   absl::StatusOr<Block> Order(int context, Groups& groups, const Nodes& roots) {
-    Block block;
+    Nodes order;
+    std::map<int, int> updates_before;  // On the longest path, itself included.
     std::map<int, bool> is_done;
     std::vector<std::pair<int, bool>>
         stack;  // A group, and whether its needs are met.
@@ -106,7 +118,12 @@ class Scheduler {
       stack.pop_back();
       if (is_ready) {
         is_done[leader] = true;
-        MLRT_RETURN_IF_ERROR(AddStep(context, groups.members[leader], block));
+        int most = 0;
+        for (int need : Needs(context, groups, leader))
+          most = std::max(most, updates_before[need]);
+        updates_before[leader] =
+            most + (UpdatesReference(groups.members[leader]) ? 1 : 0);
+        order.push_back(leader);
       } else if (is_done.emplace(leader, false).second) {
         stack.emplace_back(leader, true);
         for (int need : Needs(context, groups, leader))
@@ -116,6 +133,11 @@ class Scheduler {
                        graph_.nodes[leader].name, "' needs its own result");
       }
     }
+    std::ranges::stable_sort(
+        order, {}, [&](int leader) { return updates_before[leader]; });
+    Block block;
+    for (int leader : order)
+      MLRT_RETURN_IF_ERROR(AddStep(context, groups.members[leader], block));
     return block;
   }
 

@@ -17,6 +17,8 @@ Expr UpdateStridedSlice(Node& node, Expr x, Expr value);
 // Gives the node the result of a GatherV2.
 void GatherAlong(Node& node, Expr x, Expr indices, int64_t axis,
                  int64_t batch_dims);
+// What a GatherNd gives.
+Expr GatherTuples(Expr x, Expr indices);
 // Our scatter_nd, for which `reduction` may also be "sub".
 Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction);
 

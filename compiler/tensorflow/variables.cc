@@ -11,21 +11,24 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-// A constant need not be stored in full, and many variables may start from it.
-constexpr int64_t kMostConstantMebibytes = 256;
-
 // The node that makes a value, seen through identities and calls.
 struct Origin {
   const NodeDef* node = nullptr;
   int output = 0;
   const Graph* graph = nullptr;  // With `index`, while that graph is traced.
   int index = 0;
+  bool is_in_control_flow = false;  // It came through a Switch or an Enter.
 };
 
 bool IsVariable(const Origin& origin) {
   return origin.node != nullptr &&
          (origin.node->op() == "VarHandleOp" ||
           origin.node->op() == "VariableV2" || origin.node->op() == "Variable");
+}
+
+bool PassesOn(const GraphNode& node) {
+  return node.is_identity() ||
+         (!node.inputs.empty() && (node.op == "Switch" || node.op == "Enter"));
 }
 
 // The origins of the values in one call of a graph.
@@ -38,14 +41,17 @@ class Origins {
 
   Origin Of(Edge edge) {
     std::vector<int> identities;
-    while (!known_[edge.node] && graph_.nodes[edge.node].is_identity()) {
+    while (!known_[edge.node] && PassesOn(graph_.nodes[edge.node])) {
       known_[edge.node] = Origin();  // That of a cycle.
       identities.push_back(edge.node);
       edge = graph_.nodes[edge.node].inputs[0];
     }
-    const Origin origin = known_[edge.node].value_or(
+    Origin origin = known_[edge.node].value_or(
         Origin{graph_.nodes[edge.node].def, edge.output, &graph_, edge.node});
-    for (int node : identities) known_[node] = origin;
+    for (auto node = identities.rbegin(); node != identities.rend(); ++node) {
+      origin.is_in_control_flow |= !graph_.nodes[*node].is_identity();
+      known_[*node] = origin;
+    }
     return origin;
   }
 
@@ -82,9 +88,10 @@ class Tracer {
                      int depth) {
     Origins origins(graph, arguments);
     for (const GraphNode& node : graph.nodes) {
-      if (node.def == nullptr || node.op == "Identity" ||
+      if (node.def == nullptr || PassesOn(node) ||
           node.op == "ReadVariableOp" || node.op == "VarIsInitializedOp")
         continue;
+      if (depth == 0) writer_ = node.name;
       std::vector<Origin> inputs;
       inputs.reserve(node.inputs.size());
       for (Edge edge : node.inputs) inputs.push_back(origins.Of(edge));
@@ -96,7 +103,9 @@ class Tracer {
         MLRT_RETURN_IF_ERROR(TraceCall(*callee->second, inputs, depth));
       } else if ((node.op == "Assign" || node.op == "AssignVariableOp") &&
                  inputs.size() == 2 && IsVariable(inputs[0])) {
-        Assign(inputs[0], SourceOf(inputs[1]));
+        // In a loop or a branch, it may not run.
+        Assign(inputs[0], inputs[0].is_in_control_flow ? InitialValues::Source()
+                                                       : SourceOf(inputs[1]));
       } else {
         // Any other op that gets a handle, or that updates a reference, may
         // change the variable.
@@ -131,16 +140,19 @@ class Tracer {
   }
 
   // The nodes are not visited in their order, so a second assignment leaves the
-  // value unknown.
+  // value to be computed.
   void Assign(const Origin& variable, const InitialValues::Source& source) {
     const auto [entry, is_first] =
         sources_.emplace(VariableName(*variable.node), source);
-    if (!is_first) entry->second = {};
+    if (!is_first)
+      entry->second = {.writers = std::move(entry->second.writers)};
+    entry->second.writers.push_back(absl::StrCat("^", writer_));
   }
 
   const Library& library_;
   std::map<std::string, InitialValues::Source>& sources_;
   InlinedSize traced_;
+  std::string_view writer_;  // The node of the main graph that is traced.
 };
 
 }  // namespace
@@ -162,43 +174,52 @@ absl::Status InitialValues::Follow(const GraphDef& graph,
   std::map<std::string, Source> assigned;
   MLRT_RETURN_IF_ERROR(WithContext(
       Tracer(library, assigned).Trace(pruned, {}, 0), "node '", target, "'"));
-  for (const auto& [variable, source] : assigned) sources_[variable] = source;
+  auto& stage = stages_.emplace_back();
+  for (const auto& [variable, source] : assigned) stage[variable] = {source};
   return absl::OkStatus();
 }
 
-absl::StatusOr<Value> InitialValues::Of(const std::string& variable) {
-  Value& value = values_[variable];
-  if (!value.is_none()) return value;
-  const auto found = sources_.find(variable);
-  if (found == sources_.end()) {
-    return Unsupported(prefix_.empty()
-                           ? "a variable in a graph that was not frozen "
-                             "(freeze it, or export a SavedModel)"
-                           : "a variable with no saved value");
+std::string_view InitialValues::WhyNone() const {
+  return prefix_.empty() ? "a variable in a graph that was not frozen (freeze "
+                           "it, or export a SavedModel)"
+                         : "a variable that nothing gives a value";
+}
+
+absl::Status InitialValues::CountBytes(const Shape& shape, DType dtype) {
+  const int64_t bytes =
+      shape.num_elements() * static_cast<int64_t>(SizeOf(dtype));
+  if (bytes > kMostInitialBytes - initial_bytes_) {
+    return Invalid(
+        "the constants that variables start from are larger "
+        "than the limit of ",
+        kMostInitialBytes >> 20, " MiB");
   }
-  const Source& source = found->second;
+  initial_bytes_ += bytes;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Value> InitialValues::Of(const std::string& variable,
+                                        int num_stages, Compute compute) {
+  int stage = num_stages - 1;
+  while (stage >= 0 && !stages_[stage].contains(variable)) --stage;
+  if (stage < 0) return Value();
+  auto& [source, value] = stages_[stage][variable];
+  if (!value.is_none()) return value;
   if (source.constant != nullptr) {
     MLRT_ASSIGN_OR_RETURN(const StoredTensor stored,
                           StoredTensor::From(*source.constant));
-
-    const int64_t bytes = stored.shape.num_elements() *
-                          static_cast<int64_t>(SizeOf(stored.given.dtype()));
-    if (bytes > (kMostConstantMebibytes << 20) - constant_bytes_) {
-      return Invalid(
-          "the constants that variables start from are larger "
-          "than the limit of ",
-          kMostConstantMebibytes, " MiB");
-    }
-    constant_bytes_ += bytes;
+    MLRT_RETURN_IF_ERROR(CountBytes(stored.shape, stored.given.dtype()));
     MLRT_ASSIGN_OR_RETURN(value, stored.InFull());
-    return value;
+  } else if (source.key) {
+    if (!checkpoint_) {
+      MLRT_ASSIGN_OR_RETURN(checkpoint_, Checkpoint::Open(prefix_));
+    }
+    MLRT_ASSIGN_OR_RETURN(value, checkpoint_->Read(*source.key, source.part));
+  } else {
+    MLRT_ASSIGN_OR_RETURN(value, compute(source.writers, stage));
+    if (!value.is_none())
+      MLRT_RETURN_IF_ERROR(CountBytes(value.shape(), value.dtype()));
   }
-  if (!source.key)
-    return Unsupported("a variable whose first value is computed at load");
-  if (!checkpoint_) {
-    MLRT_ASSIGN_OR_RETURN(checkpoint_, Checkpoint::Open(prefix_));
-  }
-  MLRT_ASSIGN_OR_RETURN(value, checkpoint_->Read(*source.key, source.part));
   return value;
 }
 

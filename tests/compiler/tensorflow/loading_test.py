@@ -111,7 +111,7 @@ class LoadingTest(unittest.TestCase):
         restore = g.Assign(
             v, g.RestoreV2(g.input("prefix", object), ["w"], ["5 2 1,2:-"])
         )
-        before = g.Identity(v)
+        before = g.Snapshot(v)
         after = g.Identity(v, "^" + g.AssignAdd(v, g.Mul(before, g.input("x"))))
         save(
             self.folder,
