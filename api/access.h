@@ -16,8 +16,11 @@
 namespace mlrt {
 namespace internal {
 class CancelSignal;
+class Entry;
 class OpRegistry;
 class Scheduler;
+class SeedSource;
+class StreamReader;
 
 // What a std::bad_alloc becomes where a program is read, made or written.
 inline absl::Status NoMemoryForProgram() {
@@ -30,9 +33,10 @@ inline namespace v1 {
 struct Program::Impl {
   std::shared_ptr<const internal::OpRegistry> ops;
   std::shared_ptr<const internal::Executable> executable;
-  std::shared_ptr<const internal::Taps> taps;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::shared_ptr<const internal::Entry> entry;
+  std::shared_ptr<const internal::Entry> overriding_entry;  // It may be null.
+  std::vector<Port> overridable_inputs;
+  std::shared_ptr<internal::SeedSource> seeds;
   std::shared_ptr<const internal::LoopWindows> windows = nullptr;  // If tuned.
 };
 
@@ -42,6 +46,8 @@ struct Access {
         reinterpret_cast<const internal::Value*>(tensor.storage_));
   }
   static Tensor Wrap(internal::Value tensor);
+  static absl::StatusOr<internal::Value> CopyOfHostData(
+      internal::DType dtype, const internal::Shape& shape, const void* data);
 
   // `module` was made with `ops`.
   static absl::StatusOr<Program> MakeProgram(
@@ -49,24 +55,25 @@ struct Access {
   static const internal::Executable& ExecutableOf(const Program& program) {
     return *program.impl_->executable;
   }
-  static const internal::Taps& TapsOf(const Program& program) {
-    return *program.impl_->taps;
+  // Where a run with these inputs starts.
+  static const internal::Entry& EntryFor(const Program& program,
+                                         const Values& inputs);
+  static internal::SeedSource& SeedsOf(const Program& program) {
+    return *program.impl_->seeds;
   }
   static const internal::LoopWindows* WindowsOf(const Program& program) {
     return program.impl_->windows.get();
   }
   static Program WithWindows(const Program& program,
                              internal::LoopWindows windows);
-  // Checks the inputs, and puts them in the order of the parameters.
-  static absl::Status BindInputs(const Program& program, const Values& inputs,
-                                 absl::Span<internal::Value> arguments);
 
   static const std::shared_ptr<internal::Scheduler>& SchedulerOf(
       const Runtime& runtime);
   static internal::CancelSignal& SignalOf(const Cancellation& cancellation);
   static OpCall MakeOpCall(const std::shared_ptr<internal::AsyncCall>& call);
-  static Iteration MakeIteration(Values outputs,
-                                 std::shared_ptr<internal::Answer> go_on);
+  static Iteration MakeIteration(
+      Values outputs, std::shared_ptr<internal::Answer> go_on,
+      std::shared_ptr<internal::StreamReader> reader);
 };
 
 }  // namespace v1

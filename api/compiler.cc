@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <iterator>
 #include <new>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -17,10 +18,12 @@
 #include "compiler/importing/file_kind.h"
 #include "compiler/onnx/importer.h"
 #include "compiler/passes/explain.h"
+#include "compiler/passes/overriding_entry.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/tensorflow/importer.h"
 #include "compiler/text/printer.h"
 #include "runtime/base/file.h"
+#include "runtime/base/float_mode.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/file_header.h"
 #include "runtime/bytecode/reader.h"
@@ -42,13 +45,14 @@ absl::StatusOr<Module> ReadCompiled(const std::string& path,
   return module;
 }
 
-// `path` is the file that holds the graph, and `bytes` are its contents.
-absl::StatusOr<Module> Read(const std::string& path, std::string_view bytes,
+// `file`, at `path`, holds the graph.
+absl::StatusOr<Module> Read(const std::string& path,
+                            const internal::InputFile& file,
                             const OpRegistry& ops,
                             const CompileOptions& options) {
   const auto imported = [&](absl::StatusOr<Module> module) {
     if (!module.ok()) module = internal::WithContext(module.status(), path);
-    return internal::WithSourceId(std::move(module), bytes);
+    return internal::WithSourceId(std::move(module), file);
   };
   const FileKind kind = internal::KindByName(path);
   if (kind == FileKind::kGraphDef || kind == FileKind::kSavedModel) {
@@ -69,20 +73,22 @@ absl::StatusOr<Module> Read(const std::string& path, std::string_view bytes,
   }
   if (kind == FileKind::kCompiled) return ReadCompiled(path, ops);
   if (kind == FileKind::kOnnx)
-    return imported(internal::ImportOnnx(path, ops, options.on_data_file));
+    return imported(internal::ImportOnnx(path, ops, options.on_data_file,
+                                         options.warnings));
+  MLRT_ASSIGN_OR_RETURN(const internal::FileContents text, file.ReadAll());
   return internal::ParseSource(
-      bytes, std::filesystem::path(path).filename().string(), ops);
+      text.bytes, std::filesystem::path(path).filename().string(), ops);
 }
 
 absl::StatusOr<Module> Import(const std::string& path, const OpRegistry& ops,
                               const CompileOptions& options) {
-  MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
-                        internal::MapFile(path));
-  absl::StatusOr<Module> module = Read(path, file.bytes, ops, options);
+  MLRT_ASSIGN_OR_RETURN(const internal::InputFile file,
+                        internal::InputFile::Open(path));
+  absl::StatusOr<Module> module = Read(path, file, ops, options);
   if (module.ok()) return module;
   // The reader of a file that was never its kind can only report a symptom.
   MLRT_RETURN_IF_ERROR(internal::WithContext(
-      internal::CheckKind(file.bytes, internal::KindByName(path)), path));
+      internal::CheckKind(file, internal::KindByName(path)), path));
   return module;
 }
 
@@ -137,8 +143,8 @@ absl::Status RunPasses(internal::PassContext& context,
   return absl::OkStatus();
 }
 
-absl::Status Compile(Module& module, const OpRegistry& ops,
-                     const CompileOptions& options, bool optimize) {
+absl::Status CompileEntry(Module& module, const OpRegistry& ops,
+                          const CompileOptions& options, bool optimize) {
   if (options.max_shape_iterations.value_or(1) < 1)
     return Invalid("max_shape_iterations must be at least 1");
   internal::PassContext context = {.module = module, .ops = ops};
@@ -148,13 +154,6 @@ absl::Status Compile(Module& module, const OpRegistry& ops,
       options.max_shape_iterations.has_value();
   context.inference.warnings = options.warnings;
 
-  const int entry =
-      internal::SymbolTable(module).FunctionIndex(internal::kEntryFunction);
-  for (const auto& [name, dims] : options.input_shapes) {
-    MLRT_RETURN_IF_ERROR(
-        internal::WithContext(NarrowInput(module.functions[entry], name, dims),
-                              "the shape of input '", name, "'"));
-  }
   if (optimize) {
     MLRT_RETURN_IF_ERROR(RunPasses(context, options));
   } else if (options.loops != nullptr) {
@@ -170,9 +169,32 @@ absl::Status Compile(Module& module, const OpRegistry& ops,
   return absl::OkStatus();
 }
 
+absl::Status Compile(Module& module, const OpRegistry& ops,
+                     const CompileOptions& options, bool optimize) {
+  for (internal::Function& function : module.functions) {
+    if (function.name != internal::kEntryFunction &&
+        function.name != internal::kOverridingEntry)
+      continue;
+    for (const auto& [name, dims] : options.input_shapes) {
+      MLRT_RETURN_IF_ERROR(
+          internal::WithContext(NarrowInput(function, name, dims),
+                                "the shape of input '", name, "'"));
+    }
+  }
+  std::optional<Module> overriding;
+  if (optimize) overriding = internal::SplitOffOverridingEntry(module);
+  MLRT_RETURN_IF_ERROR(CompileEntry(module, ops, options, optimize));
+  if (!overriding) return absl::OkStatus();
+  MLRT_RETURN_IF_ERROR(CompileEntry(
+      *overriding, ops, {.disabled_passes = options.disabled_passes}, true));
+  internal::JoinOverridingEntry(*std::move(overriding), module);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Module> ImportAndCompile(const std::string& path,
                                         const OpRegistry& ops,
                                         const CompileOptions& options) {
+  const internal::DefaultFloatMode float_mode;
   MLRT_ASSIGN_OR_RETURN(const std::string file, internal::FindGraphFile(path));
   MLRT_ASSIGN_OR_RETURN(Module module, Import(file, ops, options));
   const bool optimize =
@@ -203,6 +225,7 @@ absl::StatusOr<Program> Assemble(std::string_view text, std::string_view name,
                                  const CompileOptions& options) try {
   MLRT_ASSIGN_OR_RETURN(const auto ops,
                         internal::RegistryWith(options.host_ops));
+  const internal::DefaultFloatMode float_mode;
   MLRT_ASSIGN_OR_RETURN(Module module, internal::ParseSource(text, name, *ops));
   MLRT_RETURN_IF_ERROR(Compile(module, *ops, options, options.optimize));
   return Access::MakeProgram(std::move(module), ops);
@@ -232,6 +255,7 @@ absl::StatusOr<std::string> ToBytes(const Program& program) try {
 absl::StatusOr<std::string> Disassemble(const std::string& path,
                                         const HostOps& ops) try {
   MLRT_ASSIGN_OR_RETURN(const auto registry, internal::RegistryWith(ops));
+  const internal::DefaultFloatMode float_mode;
   MLRT_ASSIGN_OR_RETURN(const Module module, ReadCompiled(path, *registry));
   return internal::PrintModule(module);
 } catch (const std::bad_alloc&) {

@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "api/access.h"
+#include "api/callback.h"
 #include "api/host_op_set.h"
 #include "kernels/builtin_ops.h"
 #include "runtime/base/status.h"
@@ -56,7 +57,9 @@ void OpCall::Complete(absl::StatusOr<std::vector<Tensor>> outputs) const {
 }
 
 void OpCall::OnCancel(std::function<void()> hook) const {
-  impl_->call->OnCancel(std::move(hook));
+  impl_->call->OnCancel([hook = std::move(hook)] {
+    if (hook) internal::CallHostOrLog(hook);
+  });
 }
 
 }  // namespace v1
@@ -114,7 +117,11 @@ absl::Status HostShapes(RuleContext& context) {
 }
 
 void StartHostOp(const std::shared_ptr<AsyncCall>& call) {
-  Definition::Of(call->op()).host.start(Access::MakeOpCall(call));
+  // This copy keeps an exception from reading as a call that was dropped.
+  const OpCall kept = Access::MakeOpCall(call);
+  const absl::Status status =
+      CallHost([&] { Definition::Of(call->op()).host.start(kept); });
+  if (!status.ok()) call->Complete(status);
 }
 
 absl::StatusOr<std::vector<Type>> ToTypes(

@@ -32,8 +32,8 @@ class OpCall {
   const std::vector<Tensor>& inputs() const;
   // Only the first answer counts. One that comes too late is dropped.
   void Complete(absl::StatusOr<std::vector<Tensor>> outputs) const;
-  // Sets what to do if the run gives up on the call before it is answered. Only
-  // the op's `start` may call this. The hook has the same limits as `start`.
+  // Sets what to do if the run gives up on the call before it is answered. If
+  // it has already, the hook runs at once.
   void OnCancel(std::function<void()> hook) const;
 
  private:
@@ -60,8 +60,8 @@ struct HostOp {
   // overlap, be repeated, be merged, or be left out. With effects, each call is
   // made once, in serial order, after all earlier work has succeeded.
   bool has_effects = false;
-  // Answers at once, or keeps the call and answers later. It runs on a fiber of
-  // the run, so it must not block, throw, or need more than 64 KiB of stack.
+  // Answers at once, or keeps the call and answers later. It holds one of the
+  // run's threads until it returns. If it throws, the call fails.
   std::function<void(OpCall)> start;
 };
 

@@ -46,7 +46,8 @@ struct Port {
 // number of runs on any runtimes may share it.
 class Program {
  public:
-  // Maps a .mlrt file, which must not change while the program lives.
+  // Reads a .mlrt file. Nothing done to the file afterwards affects the
+  // program.
   static absl::StatusOr<Program> Load(const std::string& path,
                                       const HostOps& ops = {});
   // Reads the contents of a .mlrt file, and keeps a copy.
@@ -59,7 +60,13 @@ class Program {
   absl::StatusOr<Program> WithTuning(const std::string& path) const;
 
   const std::vector<Port>& inputs() const;
+  // Further inputs, which have defaults: ONNX initializers that may be fed. A
+  // run that gives none of them treats them all as constants.
+  const std::vector<Port>& overridable_inputs() const;
   const std::vector<Port>& outputs() const;
+  // Whether it draws random numbers, so that its outputs depend on a run's
+  // seed.
+  bool is_random() const;
 
   // What Run() says of these inputs before it starts: an InvalidArgument error
   // that names the one that is missing, unknown, or of the wrong type or shape.
@@ -96,6 +103,7 @@ struct RunStats {
   // once, and a serial loop counts only if it reaches its end.
   int64_t iterations = 0;
   absl::Duration queue_time;  // Spent waiting for its first thread.
+  uint64_t seed = 0;          // As RunOptions::seed, it repeats the run.
 };
 
 // What one iteration of a loop added to the subscribed outputs. The next is not
@@ -122,8 +130,8 @@ class Iteration {
 struct Subscription {
   // Names of outputs that `can_stream`. By default, all of those.
   std::vector<std::string> outputs;
-  // Runs on a fiber of the run, so it must not block, throw, or need more than
-  // 64 KiB of stack.
+  // It holds one of the run's threads until it returns. If it throws, the run
+  // fails.
   std::function<void(Iteration)> on_iteration;
 };
 
@@ -145,11 +153,14 @@ struct RunOptions {
   // slows its shortest ops. A run with neither pays nothing.
   Profile* profile = nullptr;
   std::string* trace = nullptr;  // As JSON in Chrome's Trace Event format.
+  // Decides every random number of the run. By default each run has a new one.
+  std::optional<uint64_t> seed;
 };
 inline constexpr int64_t kAutoWindow = 0;
 
 // Gets the outcome of a started run, once, on one of the runtime's threads and
-// never inside Start(). It may start other runs, but must not block or throw.
+// never inside Start(). It holds that thread until it returns. Like every
+// callback it may call Start(), but Run() gives it FailedPrecondition.
 using RunCallback = std::function<void(absl::StatusOr<Values>)>;
 
 struct RuntimeOptions {
@@ -157,12 +168,13 @@ struct RuntimeOptions {
   // or less, as many as the CPU affinity and the cgroup quota allow.
   std::optional<int> threads;
   // Runs a task later on another thread, in place of an arena of the runtime's
-  // own. It must not block, run the task itself, or call into mlrt. tbb_arena.h
-  // makes one of a host's oneTBB arena.
+  // own. If it throws, or runs the task at once, that task gets a new thread.
+  // tbb_arena.h makes one of a host's oneTBB arena.
   std::function<void(std::function<void()>)> enqueue;
 };
 
-// The threads that runs share. Copies share them too. Thread-safe.
+// The threads that runs share. Copies share them too. Thread-safe. In a forked
+// child it starts new threads, of its own.
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {});
@@ -197,7 +209,9 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  // As Runtime::Run(). The variables change only if the run succeeds.
+  // As Runtime::Run(). The variables change only if the run succeeds. It gives
+  // FailedPrecondition if an earlier run is waiting for this very thread to let
+  // go of an Iteration.
   absl::StatusOr<Values> Run(const Values& inputs,
                              const RunOptions& options = {});
   // As Runtime::Start(). The next run begins once `done` has returned. The

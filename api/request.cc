@@ -9,7 +9,10 @@
 #include <vector>
 
 #include "api/access.h"
+#include "api/callback.h"
+#include "api/entry.h"
 #include "api/recording.h"
+#include "api/seed_source.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 #include "runtime/fiber/machine.h"
@@ -19,19 +22,28 @@ namespace mlrt {
 inline namespace v1 {
 
 struct Iteration::Impl {
-  ~Impl() { go_on->Give(std::vector<internal::Value>()); }
+  ~Impl() {
+    reader->NoteRelease();
+    go_on->Give(std::vector<internal::Value>());
+  }
 
   Values outputs;
   std::shared_ptr<internal::Answer> go_on;
+  std::shared_ptr<internal::StreamReader> reader;
 };
 
-Iteration Access::MakeIteration(Values outputs,
-                                std::shared_ptr<internal::Answer> go_on) {
-  return Iteration(
-      std::make_shared<Iteration::Impl>(std::move(outputs), std::move(go_on)));
+Iteration Access::MakeIteration(
+    Values outputs, std::shared_ptr<internal::Answer> go_on,
+    std::shared_ptr<internal::StreamReader> reader) {
+  reader->NoteDelivery();
+  return Iteration(std::make_shared<Iteration::Impl>(
+      std::move(outputs), std::move(go_on), std::move(reader)));
 }
 
-const Values& Iteration::outputs() const { return impl_->outputs; }
+const Values& Iteration::outputs() const {
+  if (!internal::IsInCallback()) impl_->reader->NoteRead();
+  return impl_->outputs;
+}
 
 void Iteration::Stop() const {
   impl_->go_on->Give(absl::CancelledError("the subscriber stopped the run"));
@@ -50,9 +62,10 @@ absl::Status Request::Prepare(const Values& inputs,
     return Invalid("max_memory is negative");
   if (options_.timeout != absl::InfiniteDuration())
     deadline_ = Now() + options_.timeout;
-  arguments.resize(program_.inputs().size());
-  MLRT_RETURN_IF_ERROR(
-      Access::BindInputs(program_, inputs, absl::MakeSpan(arguments)));
+  const Entry& entry = Access::EntryFor(program_, inputs);
+  arguments.resize(entry.inputs().size());
+  MLRT_RETURN_IF_ERROR(entry.Bind(inputs, absl::MakeSpan(arguments)));
+  MLRT_RETURN_IF_ERROR(entry.Shield(absl::MakeSpan(arguments)));
   execute_options = {
       .timeout = options_.timeout,
       .cancel = options_.cancellation
@@ -63,29 +76,47 @@ absl::Status Request::Prepare(const Values& inputs,
       .stats = options_.stats != nullptr ? &stats_ : nullptr,
       .loop_windows = Access::WindowsOf(program_)};
 
-  LinkOptions link_options = {.has_probes = options_.profile != nullptr ||
-                                            options_.trace != nullptr};
+  LinkOptions link_options = {
+      .has_probes = options_.profile != nullptr || options_.trace != nullptr,
+      .entry = entry.name()};
   if (options_.subscription) {
-    MLRT_RETURN_IF_ERROR(Subscribe(*options_.subscription));
-    link_options.taps = &Access::TapsOf(program_);
+    MLRT_RETURN_IF_ERROR(Subscribe(*options_.subscription, entry.outputs()));
+    link_options.taps = &entry.taps();
   }
   MLRT_ASSIGN_OR_RETURN(executable,
                         Access::ExecutableOf(program_).Variant(link_options));
   if (link_options.has_probes)
     execute_options.recorder =
         &recorder_.emplace(executable->probes, options_.trace != nullptr);
+  if (options_.seed) {
+    execute_options.seed = *options_.seed;
+  } else if (SeedSource& seeds = Access::SeedsOf(program_); seeds.is_needed()) {
+    MLRT_ASSIGN_OR_RETURN(execute_options.seed, seeds.Next());
+  }
   if (session != nullptr) {
-    ticket = std::make_unique<SessionState::Ticket>(session);
+    ticket = std::make_unique<SessionState::Ticket>(session, reader_);
     execute_options.admission = &ticket->admission;
     execute_options.variables = &ticket->variables;
   }
   return absl::OkStatus();
 }
 
-absl::Status Request::Subscribe(const Subscription& subscription) {
+absl::Status Request::PrepareToBlock() {
+  if (ticket == nullptr || !ticket->admission.is_pending())
+    return absl::OkStatus();
+  bool has_waited = false;
+  MLRT_RETURN_IF_ERROR(ticket->AwaitOwnStreams([&] {
+    has_waited = true;
+    return CheckForStop();
+  }));
+  if (has_waited) execute_options.timeout = deadline_ - Now();
+  return absl::OkStatus();
+}
+
+absl::Status Request::Subscribe(const Subscription& subscription,
+                                const std::vector<Port>& ports) {
   if (!subscription.on_iteration)
     return Invalid("the subscription has no on_iteration");
-  const std::vector<Port>& ports = program_.outputs();
   for (const Port& port : ports)
     is_subscribed_.push_back(subscription.outputs.empty() && port.can_stream);
   for (const std::string& name : subscription.outputs) {
@@ -100,6 +131,7 @@ absl::Status Request::Subscribe(const Subscription& subscription) {
   if (std::ranges::count(is_subscribed_, true) == 0)
     return Invalid("no output can stream: no top-level loop collects one");
   execute_options.subscriber = this;
+  reader_ = std::make_shared<StreamReader>();
   return absl::OkStatus();
 }
 
@@ -110,8 +142,12 @@ void Request::Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) {
     outputs.push_back(
         {program_.outputs()[i].name, Access::Wrap(std::move(rows[i]))});
   }
-  options_.subscription->on_iteration(
-      Access::MakeIteration(std::move(outputs), std::move(go_on)));
+  // This copy keeps an exception from letting the run go on.
+  const Iteration kept =
+      Access::MakeIteration(std::move(outputs), go_on, reader_);
+  const absl::Status status =
+      CallHost([&] { options_.subscription->on_iteration(kept); });
+  if (!status.ok()) go_on->Give(status);
 }
 
 // Each element becomes a tensor of its own, which counts against `room`. The
@@ -177,7 +213,8 @@ absl::StatusOr<Values> Request::Finish(
     absl::StatusOr<std::vector<Value>> results) {
   if (options_.stats != nullptr) {
     *options_.stats = {stats_.peak_memory, stats_.iterations,
-                       absl::Nanoseconds(stats_.queue_nanos)};
+                       absl::Nanoseconds(stats_.queue_nanos),
+                       execute_options.seed};
   }
   absl::StatusOr<Values> outputs =
       results.ok() ? ToOutputs(*std::move(results)) : results.status();

@@ -26,6 +26,8 @@ class Request final : private Subscriber {
   // `session` may be null.
   absl::Status Prepare(const Values& inputs,
                        const std::shared_ptr<SessionState>& session);
+  // Between those two, for a caller that blocks.
+  absl::Status PrepareToBlock();
   // Follows the run.
   absl::StatusOr<Values> Finish(absl::StatusOr<std::vector<Value>> results);
 
@@ -35,7 +37,8 @@ class Request final : private Subscriber {
   std::unique_ptr<SessionState::Ticket> ticket;  // For a session's run.
 
  private:
-  absl::Status Subscribe(const Subscription& subscription);
+  absl::Status Subscribe(const Subscription& subscription,
+                         const std::vector<Port>& ports);
   absl::StatusOr<Values> ToOutputs(std::vector<Value> results) const;
   absl::StatusOr<v1::List> ToList(const Value& list, int64_t& room) const;
   absl::Status CheckForStop() const;
@@ -47,6 +50,7 @@ class Request final : private Subscriber {
   const RunOptions& options_;
   absl::Time deadline_ = absl::InfiniteFuture();
   std::vector<bool> is_subscribed_;
+  std::shared_ptr<StreamReader> reader_;
   ExecuteStats stats_;
   std::optional<Recorder> recorder_;
 };

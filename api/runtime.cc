@@ -1,12 +1,16 @@
 #include <algorithm>
+#include <functional>
 #include <memory>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "api/access.h"
+#include "api/callback.h"
 #include "api/mlrt.h"
 #include "api/request.h"
 #include "api/session_state.h"
+#include "runtime/base/forks.h"
 #include "runtime/base/status.h"
 #include "runtime/exec/execute.h"
 #include "runtime/fiber/arena_scheduler.h"
@@ -28,14 +32,43 @@ int ThreadsFor(const RuntimeOptions& options) {
                   kMaxThreads);
 }
 
+// Many pools throw, or run a task on the caller, when their queue is full. Here
+// the caller may be a fiber, on which no task can run.
+internal::Enqueue OnAnotherThread(internal::Enqueue enqueue) {
+  if (!enqueue) return nullptr;
+  return [enqueue = std::move(enqueue)](const std::function<void()>& task) {
+    const auto on_new_thread = [](const std::function<void()>& refused) {
+      std::thread(refused).detach();
+    };
+    const absl::Status status = internal::CallHost([&] {
+      enqueue([=] { internal::IsInCallback() ? on_new_thread(task) : task(); });
+    });
+    if (!status.ok()) on_new_thread(task);
+  };
+}
+
 absl::StatusOr<Values> RunNow(Scheduler& scheduler, const Program& program,
                               const std::shared_ptr<SessionState>& session,
                               const Values& inputs, const RunOptions& options) {
+  if (internal::IsInCallback()) {
+    return absl::FailedPreconditionError(
+        "a callback cannot wait for a run, which may need its thread: start "
+        "the "
+        "run instead");
+  }
   Request request(program, options);
   MLRT_RETURN_IF_ERROR(request.Prepare(inputs, session));
+  MLRT_RETURN_IF_ERROR(request.PrepareToBlock());
   return request.Finish(internal::Execute(*request.executable, scheduler,
                                           request.arguments,
                                           request.execute_options));
+}
+
+std::shared_ptr<SessionState> NewSessionState(const Program& program) {
+  std::vector<internal::Value> initial;
+  for (const auto& variable : Access::ExecutableOf(program).module.variables)
+    initial.push_back(variable.initial);
+  return std::make_shared<SessionState>(std::move(initial));
 }
 
 // What a run keeps alive when no caller waits for it.
@@ -56,8 +89,9 @@ void StartRun(std::shared_ptr<Scheduler> scheduler, const Program& program,
   Request& request = run->request;
   if (!done) done = [](const absl::StatusOr<Values>&) {};
   if (absl::Status status = request.Prepare(inputs, session); !status.ok()) {
-    return scheduler->Defer(
-        [scheduler, done = std::move(done), status] { done(status); });
+    return scheduler->Defer([scheduler, done = std::move(done), status] {
+      internal::CallHostOrLog([&] { done(status); });
+    });
   }
   internal::Start(
       *request.executable, *scheduler, request.arguments,
@@ -70,7 +104,7 @@ void StartRun(std::shared_ptr<Scheduler> scheduler, const Program& program,
         const auto ticket = std::move(run->request.ticket);
         // Once the host hears of the end, it may tear down what its ops use.
         run.reset();
-        done(std::move(outputs));
+        internal::CallHostOrLog([&] { done(std::move(outputs)); });
       });
 }
 
@@ -89,36 +123,48 @@ internal::CancelSignal& Access::SignalOf(const Cancellation& cancellation) {
 }
 
 struct Runtime::Impl {
-  std::shared_ptr<Scheduler> scheduler;
+  explicit Impl(const RuntimeOptions& options)
+      : threads(ThreadsFor(options)),
+        scheduler(internal::NewArenaScheduler(
+            threads, OnAnotherThread(options.enqueue))) {}
+
+  const int threads;
+  internal::PerProcess<std::shared_ptr<Scheduler>> scheduler;
 };
 
 Runtime::Runtime(const RuntimeOptions& options)
-    : impl_(std::make_shared<Impl>(
-          internal::NewArenaScheduler(ThreadsFor(options), options.enqueue))) {}
+    : impl_(std::make_shared<Impl>(options)) {}
 
 const std::shared_ptr<Scheduler>& Access::SchedulerOf(const Runtime& runtime) {
-  return runtime.impl_->scheduler;
+  // A fork has left the host's pool without threads too.
+  return runtime.impl_->scheduler.Get([&](const auto&) {
+    return internal::NewArenaScheduler(runtime.threads());
+  });
 }
 
-int Runtime::threads() const { return impl_->scheduler->threads(); }
+int Runtime::threads() const { return impl_->threads; }
 
 absl::StatusOr<Values> Runtime::Run(const Program& program,
                                     const Values& inputs,
                                     const RunOptions& options) const {
-  return RunNow(*impl_->scheduler, program, nullptr, inputs, options);
+  return RunNow(*Access::SchedulerOf(*this), program, nullptr, inputs, options);
 }
 
 void Runtime::Start(const Program& program, const Values& inputs,
                     const RunOptions& options, RunCallback done) const {
-  StartRun(impl_->scheduler, program, nullptr, inputs, options,
+  StartRun(Access::SchedulerOf(*this), program, nullptr, inputs, options,
            std::move(done));
 }
 
 struct Session::Impl {
+  const std::shared_ptr<SessionState>& state() const {
+    return per_process.Get(std::mem_fn(&SessionState::Inherit));
+  }
+
   Runtime runtime;
   Program program;
-  std::shared_ptr<SessionState> state =
-      std::make_shared<SessionState>(Access::ExecutableOf(program).module);
+  internal::PerProcess<std::shared_ptr<SessionState>> per_process{
+      NewSessionState(program)};
 };
 
 Session::Session(Runtime runtime, Program program)
@@ -130,18 +176,18 @@ Session::~Session() = default;
 absl::StatusOr<Values> Session::Run(const Values& inputs,
                                     const RunOptions& options) {
   return RunNow(*Access::SchedulerOf(impl_->runtime), impl_->program,
-                impl_->state, inputs, options);
+                impl_->state(), inputs, options);
 }
 
 void Session::Start(const Values& inputs, const RunOptions& options,
                     RunCallback done) {
-  StartRun(Access::SchedulerOf(impl_->runtime), impl_->program, impl_->state,
+  StartRun(Access::SchedulerOf(impl_->runtime), impl_->program, impl_->state(),
            inputs, options, std::move(done));
 }
 
 Values Session::variables() const {
   const auto& declared = Access::ExecutableOf(impl_->program).module.variables;
-  std::vector<internal::Value> values = impl_->state->variables();
+  std::vector<internal::Value> values = impl_->state()->variables();
   Values named;
   named.reserve(declared.size());
   for (size_t i = 0; i < declared.size(); ++i)

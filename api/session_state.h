@@ -3,12 +3,14 @@
 
 #include <list>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "runtime/bytecode/module.h"
+#include "api/stream_reader.h"
 #include "runtime/exec/answer.h"
 
 namespace mlrt::internal {
@@ -20,11 +22,18 @@ class SessionState {
   // A run's place in the queue, from its call until it has ended.
   class Ticket {
    public:
-    explicit Ticket(std::shared_ptr<SessionState> session);
+    // `reader` is null unless the run has a subscriber.
+    Ticket(std::shared_ptr<SessionState> session,
+           std::shared_ptr<const StreamReader> reader);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
+    // For a caller that is about to block. While an earlier run streams to this
+    // thread, it waits for that to end or to get another reader, and fails if
+    // it stalls. It also ends with any error of `check_for_stop`.
+    absl::Status AwaitOwnStreams(
+        absl::FunctionRef<absl::Status()> check_for_stop);
     // Makes `variables` the session's.
     absl::Status Commit();
 
@@ -33,10 +42,17 @@ class SessionState {
 
    private:
     const std::shared_ptr<SessionState> session_;
+    const std::shared_ptr<const StreamReader> reader_;
     std::list<Ticket*>::iterator place_;
   };
 
-  explicit SessionState(const Module& module);
+  explicit SessionState(std::vector<Value> variables)
+      : variables_(std::move(variables)) {}
+
+  // For a forked child: the same variables, and none of the parent's runs.
+  std::shared_ptr<SessionState> Inherit() const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    return std::make_shared<SessionState>(variables_);
+  }
 
   std::vector<Value> variables() const;
 

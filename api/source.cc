@@ -62,10 +62,11 @@ void NameLoopsByLine(Module& module, std::string_view file_name) {
 }  // namespace
 
 absl::StatusOr<Module> WithSourceId(absl::StatusOr<Module> module,
-                                    std::string_view graph_file_bytes) {
+                                    const InputFile& graph_file) {
   if (!module.ok()) return module;
   SourceId id;
-  id.Add(graph_file_bytes);
+  MLRT_RETURN_IF_ERROR(
+      graph_file.ForEachChunk([&](std::string_view bytes) { id.Add(bytes); }));
   module->source_id = id.ToString();
   NameLoops(*module);
   return module;

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "runtime/base/file.h"
 #include "runtime/bytecode/module.h"
 #include "runtime/op/op_registry.h"
 
@@ -14,7 +15,7 @@ namespace mlrt::internal {
 
 // Gives `module` the source id of the binary file that holds its graph.
 absl::StatusOr<Module> WithSourceId(absl::StatusOr<Module> module,
-                                    std::string_view graph_file_bytes);
+                                    const InputFile& graph_file);
 
 // Parses .mlasm text. Neither its source id nor the names of its loops depend
 // on `file_name`, or on the system that saved it.

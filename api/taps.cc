@@ -67,8 +67,8 @@ class TapFinder {
     }
   }
 
-  Taps Find() {
-    const int entry = symbols_.FunctionIndex(kEntryFunction);
+  Taps Find(std::string_view entry_name) {
+    const int entry = symbols_.FunctionIndex(entry_name);
     Taps taps;
     if (facts_[entry].num_calls > 0) return taps;
     for (unindexed_ = {{entry, {}}}; !unindexed_.empty();) {
@@ -271,6 +271,8 @@ class TapFinder {
 
 }  // namespace
 
-Taps FindTaps(const Module& module) { return TapFinder(module).Find(); }
+Taps FindTaps(const Module& module, std::string_view entry) {
+  return TapFinder(module).Find(entry);
+}
 
 }  // namespace mlrt::internal

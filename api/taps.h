@@ -1,6 +1,8 @@
 #ifndef MLRT_API_TAPS_H_
 #define MLRT_API_TAPS_H_
 
+#include <string_view>
+
 #include "runtime/bytecode/module.h"
 #include "runtime/exec/subscriber.h"
 
@@ -8,7 +10,7 @@ namespace mlrt::internal {
 
 // Finds the outputs that top-level loops collect an element at a time, by
 // following each back from the entry function to an empty list.
-Taps FindTaps(const Module& module);
+Taps FindTaps(const Module& module, std::string_view entry);
 
 }  // namespace mlrt::internal
 

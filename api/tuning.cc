@@ -99,8 +99,6 @@ absl::StatusOr<int64_t> ToWindow(const Json& json) {
 
 absl::StatusOr<Program> ApplyTuningFile(const Program& program,
                                         std::string_view text) {
-  if (text.size() > kLargestTuningFile)
-    return Invalid("a tuning file holds at most 4 MiB");
   MLRT_ASSIGN_OR_RETURN(const Json file, internal::ParseJson(text));
   MLRT_RETURN_IF_ERROR(CheckHeader(file, ModuleOf(program).source_id));
   // A name that is not UTF-8 is not quite itself in the file.
@@ -181,8 +179,10 @@ std::string TuningFileOf(const Program& program) {
 }
 
 absl::StatusOr<Program> Program::WithTuning(const std::string& path) const {
-  MLRT_ASSIGN_OR_RETURN(const internal::MappedFile file,
-                        internal::MapFile(path));
+  MLRT_ASSIGN_OR_RETURN(
+      const internal::FileContents file,
+      internal::ReadFile(path, kLargestTuningFile,
+                         "a tuning file holds at most 4 MiB"));
   absl::StatusOr<Program> tuned = ApplyTuningFile(*this, file.bytes);
   if (!tuned.ok()) return internal::WithContext(tuned.status(), path);
   return tuned;

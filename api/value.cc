@@ -1,5 +1,6 @@
 #include "api/value.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <new>
 #include <utility>
@@ -46,15 +47,26 @@ Tensor Access::Wrap(internal::Value tensor) {
   return wrapped;
 }
 
+absl::StatusOr<internal::Value> Access::CopyOfHostData(
+    internal::DType dtype, const internal::Shape& shape, const void* data) {
+  MLRT_ASSIGN_OR_RETURN(internal::Value copy,
+                        internal::Value::CopyOf(dtype, shape, data, nullptr));
+  if (dtype == internal::DType::kBool) {
+    for (uint8_t& byte :
+         absl::MakeSpan(copy.mutable_data<uint8_t>(), copy.num_bytes()))
+      byte = std::min<uint8_t>(byte, 1);
+  }
+  MLRT_RETURN_IF_ERROR(internal::MakeExternal(copy));
+  return copy;
+}
+
 absl::StatusOr<Tensor> Tensor::Copy(DType dtype,
                                     absl::Span<const int64_t> shape,
                                     const void* data) {
   MLRT_ASSIGN_OR_RETURN(const internal::Shape checked,
                         CheckTensor(dtype, shape, data));
-  MLRT_ASSIGN_OR_RETURN(
-      internal::Value copy,
-      internal::Value::CopyOf(Inner(dtype), checked, data, nullptr));
-  MLRT_RETURN_IF_ERROR(internal::MakeExternal(copy));
+  MLRT_ASSIGN_OR_RETURN(internal::Value copy,
+                        Access::CopyOfHostData(Inner(dtype), checked, data));
   return Access::Wrap(std::move(copy));
 }
 
@@ -67,9 +79,11 @@ absl::StatusOr<Tensor> Tensor::Borrow(DType dtype,
   if (reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) != 0) {
     return internal::Invalid("the data is not aligned for ", Name(dtype));
   }
+  if (checked.is_scalar()) return Copy(dtype, shape, data);
   MLRT_ASSIGN_OR_RETURN(
       internal::Value borrowed,
       internal::Value::External(Inner(dtype), checked, data, std::move(owner)));
+  borrowed.tensor()->is_borrowed = true;
   return Access::Wrap(std::move(borrowed));
 }
 

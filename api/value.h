@@ -19,7 +19,8 @@
 namespace mlrt {
 inline namespace v1 {
 
-// A bool is one byte, 0 or 1.
+// A bool is one byte. An input's is true unless it is 0, and an output's is 0
+// or 1.
 enum class DType : uint8_t {
   kBool,
   kI8,
@@ -69,9 +70,10 @@ class Tensor {
   static absl::StatusOr<Tensor> Copy(DType dtype,
                                      absl::Span<const int64_t> shape,
                                      const void* data);
-  // Uses `data` without a copy. It must be aligned for `dtype`, and stay as it
-  // is until `owner` is released. Without an owner, that is until this tensor
-  // and the outputs and op calls of the runs that it went into are gone.
+  // Uses `data` without a copy. It must be aligned for `dtype`, and live until
+  // `owner` is released. Without an owner, that is until this tensor and the
+  // outputs and op calls of the runs that it went into are gone. If it changes
+  // during a run, the run reads some mix of the old and new elements, or fails.
   static absl::StatusOr<Tensor> Borrow(
       DType dtype, absl::Span<const int64_t> shape, const void* data,
       std::shared_ptr<const void> owner = nullptr);

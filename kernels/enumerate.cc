@@ -131,14 +131,18 @@ absl::Status NonZero(KernelCall& call) {
   MLRT_RETURN_IF_ERROR(
       call.result().Reset(DType::kI64, {x.rank(), count}, call.budget()));
   if (x.is_scalar()) return absl::OkStatus();
-  auto* column = call.out<int64_t>();
-  return ScanElements<Bits>(call, [&](int64_t position, bool is_set) {
-    if (!is_set) return;
-    for (int axis = x.rank() - 1; axis > 0; position /= x[axis--]) {
-      column[axis * count] = position % x[axis];
-    }
-    *column++ = position;
-  });
+  auto* const out = call.out<int64_t>();
+  int64_t found = 0;
+  MLRT_RETURN_IF_ERROR(
+      ScanElements<Bits>(call, [&](int64_t position, bool is_set) {
+        if (!is_set || found++ >= count) return;
+        for (int axis = x.rank() - 1; axis > 0; position /= x[axis--]) {
+          out[axis * count + found - 1] = position % x[axis];
+        }
+        out[found - 1] = position;
+      }));
+  if (found == count) return absl::OkStatus();
+  return Invalid("an input was changed while the run was reading it");
 }
 
 absl::Status PrepareNonZero(PrepareContext& context) {

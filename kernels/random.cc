@@ -1,5 +1,6 @@
 // Random numbers without a generator's state. Each element is a function of the
-// seed, the op's place in the run and its own index, so no schedule changes it.
+// run's seed, the op, its place in the run and the element's index, so no
+// schedule changes it.
 
 #include <algorithm>
 #include <array>
@@ -13,6 +14,7 @@
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
+#include "runtime/op/seed.h"
 
 namespace mlrt::internal {
 namespace {
@@ -83,9 +85,15 @@ absl::Status RandomShapes(RuleContext& context) {
 template <typename T>
 absl::Status BindRandom(PrepareContext& context,
                         std::array<T, 2> (*draw)(Bits)) {
+  const bool has_own_seed = context.Has(kSeedAttribute);
+  const uint64_t own = context.Int(kNodeAttribute) ^
+                       (has_own_seed ? context.Int(kSeedAttribute) : 0);
   return context.Bind(
-      [draw, seed = context.Int("seed"), num_operands = context.num_operands(),
+      [draw, own, has_own_seed, num_operands = context.num_operands(),
        count = context.result().shape.num_elements()](KernelCall& call) {
+        const uint64_t of_run = call.host().Seed();
+        const uint64_t seed =
+            own ^ Scramble(has_own_seed ? PlaceInSeries(of_run) : of_run);
         uint64_t stream = 0;
         for (int i = 1; i < num_operands; ++i) {
           const auto place = static_cast<uint64_t>(call.operand(i).IntAt(0));
@@ -134,18 +142,22 @@ void AddRandomOps(OpRegistry& registry) {
   OpDef op = {
       .name = "random_uniform",
       .summary =
-          "Numbers that are uniform in [0, 1). They depend only on `seed` "
-          "and on the integers of `place`, such as the iteration numbers "
-          "of the loops around the op.",
+          "Numbers that are uniform in [0, 1). They depend on the run's seed, "
+          "on `node`, and on the integers of `place`, such as the iteration "
+          "numbers of the loops around the op. With a `seed`, runs that are "
+          "given none go through the same series after each load.",
       .operands = {"shape", "place"},
       .optional_operands = 1,
       .repeats_last_operand = true,
       .attributes = {AttributeSpec::Default("dtype", DType::kF32),
-                     AttributeSpec::Default("seed", 0)},
+                     AttributeSpec::Default(kNodeAttribute, 0),
+                     AttributeSpec::Optional(kSeedAttribute,
+                                             AttributeKind::kInt)},
       .types = RandomTypes,
       .shapes = RandomShapes,
       .prepare = PrepareUniform,
       .cost = RandomCost,
+      .is_random = true,
   };
   registry.Add(op);
   op.name = "random_normal";

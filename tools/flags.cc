@@ -256,6 +256,11 @@ RunFlags ParseRunFlags(int argc, char** argv) {
   AddTolerance(app, "--atol", flags.tolerance.absolute, "Absolute tolerance")
       ->needs(expect);
   AddLimits(app, flags.run);
+  AddParsed(app, "--seed", "N",
+            "Decide the run's random numbers (default: a new seed each time)",
+            "a number from 0 to 2^64 - 1", [&flags](const std::string& text) {
+              return absl::SimpleAtoi(text, &flags.run.seed.emplace());
+            });
   CLI::Option* bench =
       AddDuration(app, "--bench", flags.bench,
                   "Repeat warm runs for this long, and print their times");

@@ -1,6 +1,7 @@
 #include "tools/job.h"
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <thread>
 #include <utility>
@@ -21,7 +22,10 @@ bool Has(const Values& values, const std::string& name) {
 }
 
 // An --input overrides the file. An optional that neither gives is empty.
-absl::StatusOr<Values> ReadInputs(const JobFlags& flags, Ports ports) {
+absl::StatusOr<Values> ReadInputs(const JobFlags& flags,
+                                  const Program& program) {
+  std::vector<Port> ports = program.inputs();
+  std::ranges::copy(program.overridable_inputs(), std::back_inserter(ports));
   Values inputs;
   for (const std::string& text : flags.inputs) {
     absl::StatusOr<NamedValue> input = ReadAssignment(text, ports);
@@ -37,7 +41,7 @@ absl::StatusOr<Values> ReadInputs(const JobFlags& flags, Ports ports) {
       if (!Has(inputs, input.name)) inputs.push_back(std::move(input));
     }
   }
-  for (const Port& port : ports) {
+  for (const Port& port : program.inputs()) {
     if (port.is_optional && !Has(inputs, port.name))
       inputs.push_back({port.name, Value()});
   }
@@ -56,7 +60,7 @@ absl::StatusOr<Job> Job::Read(const JobFlags& flags) {
   if (program.ok() && flags.tuning_file)
     program = program->WithTuning(*flags.tuning_file);
   MLRT_RETURN_IF_ERROR(program.status());
-  MLRT_ASSIGN_OR_RETURN(Values inputs, ReadInputs(flags, program->inputs()));
+  MLRT_ASSIGN_OR_RETURN(Values inputs, ReadInputs(flags, *program));
   MLRT_RETURN_IF_ERROR(program->CheckInputs(inputs));
   if (flags.runtime.threads) {
     // oneTBB would stop at the number of CPUs. Its limit counts one caller.

@@ -71,6 +71,16 @@ ExitStatus Deliver(const RunFlags& flags, const Values& outputs,
   return mismatches.empty() ? kSuccess : kRunFailed;
 }
 
+absl::StatusOr<Values> RunOnce(const Job& job, RunOptions options) {
+  RunStats stats;
+  options.stats = &stats;
+  absl::StatusOr<Values> outputs =
+      job.runtime.Run(job.program, job.inputs, options);
+  if (job.program.is_random() && !options.seed)
+    Tell(absl::StrCat("to repeat this run, give --seed ", stats.seed));
+  return outputs;
+}
+
 absl::StatusOr<Timing> Repeat(const Job& job, const RunOptions& options,
                               absl::Duration duration, int clients) {
   return TimeRuns(
@@ -112,8 +122,7 @@ ExitStatus Run(RunFlags flags) {
   if (!expected.ok()) return Fail(kUnusable, expected.status());
 
   flags.run.cancellation = interrupts.Defer();
-  const absl::StatusOr<Values> outputs =
-      job->runtime.Run(job->program, job->inputs, flags.run);
+  const absl::StatusOr<Values> outputs = RunOnce(*job, flags.run);
   if (!outputs.ok()) return FailRun(outputs.status());
   ExitStatus status = Deliver(flags, *outputs, *expected);
   if (flags.run.cancellation->cancelled())

@@ -8,8 +8,10 @@
 //   arguments once it returns. Every _free function accepts NULL.
 // - Threads may share a handle for calls that take it as const.
 // - A function that cannot return an error must be given a valid handle.
-// - A callback must not block, throw or longjmp. Some run on fibers, so they
-//   must not need more than 64 KiB of stack.
+// - A callback holds one of the runtime's threads until it returns. It may
+// start
+//   runs, but mlrt_run() gives it an error. It leaves by returning, not
+//   longjmp.
 
 #ifndef MLRT_API_C_MLRT_H_
 #define MLRT_API_C_MLRT_H_
@@ -73,7 +75,7 @@ void mlrt_error_free(mlrt_error* error);
 
 typedef int32_t mlrt_dtype;
 enum {
-  MLRT_BOOL = 0,  // One byte, 0 or 1.
+  MLRT_BOOL = 0,  // One byte. An output's is 0 or 1.
   MLRT_I8 = 1,
   MLRT_I16 = 2,
   MLRT_I32 = 3,
@@ -91,9 +93,10 @@ enum {
 // A scalar has rank 0, and its `shape` may be NULL.
 mlrt_error* mlrt_tensor_copy(mlrt_dtype dtype, const int64_t* shape,
                              int32_t rank, const void* data, mlrt_tensor** out);
-// Uses `data` without a copy. It must be aligned for `dtype`, and stay as it is
-// until `release` is called: once this tensor, and the values and outputs that
-// share it, are gone.
+// Uses `data` without a copy. It must be aligned for `dtype`, and live until
+// `release` is called: once this tensor, and the values and outputs that share
+// it, are gone. If it changes during a run, the run reads some mix of the old
+// and new elements, or fails.
 mlrt_error* mlrt_tensor_borrow(mlrt_dtype dtype, const int64_t* shape,
                                int32_t rank, const void* data, void* user,
                                mlrt_release_fn release, mlrt_tensor** out);
@@ -161,8 +164,8 @@ void mlrt_host_op_set_has_effects(mlrt_host_op* op, bool has_effects);
 
 // NULL past the last input.
 const mlrt_tensor* mlrt_op_call_input(const mlrt_op_call* call, size_t index);
-// Sets what to do if the run gives up on the call before it is answered. Only
-// the op's `start` may call this. The call must still be ended.
+// Sets what to do if the run gives up on the call before it is answered. If
+// it has already, the hook runs at once. The call must still be ended.
 mlrt_error* mlrt_op_call_on_cancel(mlrt_op_call* call, void (*hook)(void* user),
                                    void* user, mlrt_release_fn release);
 // These two free the call. Outputs that do not fit the op fail the run.
@@ -172,7 +175,7 @@ void mlrt_op_call_fail(mlrt_op_call* call, mlrt_code code, const char* message);
 
 // ---- Programs: immutable, and shared by any number of runs ----
 
-// Maps a .mlrt file, which must not change while the program lives.
+// Reads a .mlrt file. Nothing done to the file afterwards affects the program.
 mlrt_error* mlrt_program_load(const char* path, const mlrt_host_op* const* ops,
                               size_t num_ops, mlrt_program** out);
 // Reads the contents of a .mlrt file, and keeps a copy.
@@ -189,6 +192,12 @@ size_t mlrt_program_num_outputs(const mlrt_program* program);
 // NULL past the last one.
 const mlrt_port* mlrt_program_input(const mlrt_program* program, size_t index);
 const mlrt_port* mlrt_program_output(const mlrt_program* program, size_t index);
+// Further inputs, which have defaults: ONNX initializers that may be fed.
+size_t mlrt_program_num_overridable_inputs(const mlrt_program* program);
+const mlrt_port* mlrt_program_overridable_input(const mlrt_program* program,
+                                                size_t index);
+// Whether it draws random numbers, so that its outputs depend on a run's seed.
+bool mlrt_program_is_random(const mlrt_program* program);
 // What a run would say of these inputs before it starts.
 mlrt_error* mlrt_program_check_inputs(const mlrt_program* program,
                                       const mlrt_values* inputs);
@@ -217,6 +226,7 @@ void mlrt_run_stats_free(mlrt_run_stats* stats);
 int64_t mlrt_run_stats_peak_memory(const mlrt_run_stats* stats);
 int64_t mlrt_run_stats_iterations(const mlrt_run_stats* stats);
 int64_t mlrt_run_stats_queue_nanos(const mlrt_run_stats* stats);
+uint64_t mlrt_run_stats_seed(const mlrt_run_stats* stats);
 
 // Gets what one iteration added to the subscribed outputs. The next is not
 // delivered until this one is freed, which may be later and on any thread.
@@ -242,6 +252,9 @@ void mlrt_run_options_set_max_memory(mlrt_run_options* options, int64_t bytes);
 // The window of every parallel loop: 1 or more, or MLRT_AUTO_WINDOW.
 void mlrt_run_options_set_parallel_iterations(mlrt_run_options* options,
                                               int64_t window);
+// Decides every random number of a run. By default each run has a new one,
+// which its stats report.
+void mlrt_run_options_set_seed(mlrt_run_options* options, uint64_t seed);
 // Each run puts its figures in `stats` as it ends, so runs that share it leave
 // those of the last. It may be read at any time. NULL takes it away.
 void mlrt_run_options_set_stats(mlrt_run_options* options,
@@ -258,8 +271,9 @@ mlrt_error* mlrt_run_options_subscribe(mlrt_run_options* options,
 // `threads` is the most that work at once, callers included. With 0, it is as
 // many as the CPU affinity and the cgroup quota allow.
 mlrt_error* mlrt_runtime_new(int32_t threads, mlrt_runtime** out);
-// A runtime on the threads of the host. `enqueue` must not call into mlrt, but
-// see to it that another thread passes the task to mlrt_task_run().
+// A runtime on the threads of the host. `enqueue` sees to it that another
+// thread passes the task to mlrt_task_run(). A task that it runs itself, or
+// that is due in a forked child, gets a new thread.
 typedef void (*mlrt_enqueue_fn)(void* user, mlrt_task* task);
 mlrt_error* mlrt_runtime_new_hosted(int32_t threads, mlrt_enqueue_fn enqueue,
                                     void* user, mlrt_release_fn release,

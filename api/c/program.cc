@@ -157,6 +157,17 @@ const mlrt_port* mlrt_program_output(const mlrt_program* program,
   return LendAt<mlrt_port>(Open(program)->outputs(), index);
 }
 
+size_t mlrt_program_num_overridable_inputs(const mlrt_program* program) {
+  return Open(program)->overridable_inputs().size();
+}
+const mlrt_port* mlrt_program_overridable_input(const mlrt_program* program,
+                                                size_t index) {
+  return LendAt<mlrt_port>(Open(program)->overridable_inputs(), index);
+}
+bool mlrt_program_is_random(const mlrt_program* program) {
+  return Open(program)->is_random();
+}
+
 mlrt_error* mlrt_program_check_inputs(const mlrt_program* program,
                                       const mlrt_values* inputs) {
   return Guard([&]() -> absl::Status {

@@ -121,6 +121,9 @@ int64_t mlrt_run_stats_iterations(const mlrt_run_stats* stats) {
 int64_t mlrt_run_stats_queue_nanos(const mlrt_run_stats* stats) {
   return absl::ToInt64Nanoseconds((*Open(stats))->Get().queue_time);
 }
+uint64_t mlrt_run_stats_seed(const mlrt_run_stats* stats) {
+  return (*Open(stats))->Get().seed;
+}
 
 const mlrt_values* mlrt_iteration_outputs(const mlrt_iteration* iteration) {
   return mlrt::c_api::Lend<mlrt_values>(&Open(iteration)->outputs());
@@ -150,6 +153,9 @@ void mlrt_run_options_set_max_memory(mlrt_run_options* options, int64_t bytes) {
 void mlrt_run_options_set_parallel_iterations(mlrt_run_options* options,
                                               int64_t window) {
   Open(options)->run.parallel_iterations = window;
+}
+void mlrt_run_options_set_seed(mlrt_run_options* options, uint64_t seed) {
+  Open(options)->run.seed = seed;
 }
 void mlrt_run_options_set_stats(mlrt_run_options* options,
                                 mlrt_run_stats* stats) {

@@ -25,6 +25,7 @@
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/float_mode.h"
 
 namespace mlrt::python {
 namespace {
@@ -51,50 +52,34 @@ auto WithoutGil(const Body& body) {
   return body();
 }
 
-// An object that works only in the process that made it.
-class NotForked {
- public:
-  bool is_inherited() const { return process_ != &Process::Current(); }
-  void Check() const {
-    if (!is_inherited()) return;
-    Raise(absl::FailedPreconditionError(
-        "a session or a stream cannot be used after a fork: make a new one "
-        "from its model"));
-  }
-
- private:
-  const Process* process_ = &Process::Current();
-};
-
 // What a run goes to: a program on a runtime, or a session of those.
 struct Target {
   const Runtime& runtime() const {
     return Process::Current().RuntimeWith(threads);
   }
-  Session* OpenSession() const {
-    if (session != nullptr) origin.Check();
-    return session.get();
-  }
 
   Program program;
   std::optional<int> threads;
   std::shared_ptr<Session> session;
-  NotForked origin;
 };
 
 // One run, which holds its input arrays until it has ended.
 class Run {
  public:
   Run(const Target& target, nb::dict arrays, double timeout,
-      std::optional<int64_t> max_memory, std::optional<int64_t> window)
+      std::optional<int64_t> max_memory, std::optional<int64_t> window,
+      std::optional<uint64_t> seed, bool wants_stats)
       : target_(target),
         arrays_(std::move(arrays)),
         inputs_(BorrowInputs(arrays_)),
         deadline_(internal::Now() + absl::Seconds(timeout)),
-        options_({.max_memory = max_memory, .parallel_iterations = window}) {}
+        options_({.max_memory = max_memory,
+                  .parallel_iterations = window,
+                  .stats = wants_stats ? &stats_ : nullptr,
+                  .seed = seed}) {}
   Run(const Run&) = delete;
   ~Run() {
-    if (started_ == nullptr || origin_.is_inherited()) return;
+    if (started_ == nullptr || is_inherited()) return;
     started_->Cancel();
     if (started_->WaitForNews(absl::ZeroDuration())) return;
     WithoutGil([&] { started_->WaitForEnd(); });
@@ -102,7 +87,7 @@ class Run {
 
   // Runs on this thread. Gives None if SIGINT stopped it, to no effect.
   nb::object Here(bool is_main_thread) {
-    Session* session = target_.OpenSession();
+    Session* session = target_.session.get();
     RunOptions options = Options();
     const Cancellation& cancellation = options.cancellation.emplace();
     std::optional<InterruptScope> interrupts;
@@ -126,7 +111,7 @@ class Run {
   }
 
   void Start(const std::optional<nb::list>& subscribed) {
-    Session* session = target_.OpenSession();
+    Session* session = target_.session.get();
     if (absl::Status fit = target_.program.CheckInputs(inputs_); !fit.ok())
       Raise(fit);
     RunOptions options = Options();
@@ -145,12 +130,21 @@ class Run {
   }
 
   StartedRun& started() const {
-    origin_.Check();
+    if (is_inherited()) {
+      Raise(absl::FailedPreconditionError(
+          "the run stayed with the parent process at the fork"));
+    }
     if (started_ == nullptr) throw nb::value_error("the run has not started");
     return *started_;
   }
 
+  nb::tuple stats() const {
+    return nb::make_tuple(stats_.seed, stats_.peak_memory, stats_.iterations,
+                          absl::ToDoubleSeconds(stats_.queue_time));
+  }
+
  private:
+  bool is_inherited() const { return process_ != &Process::Current(); }
   RunOptions Options() const {
     RunOptions options = options_;
     options.timeout = deadline_ - internal::Now();
@@ -161,8 +155,9 @@ class Run {
   const nb::dict arrays_;
   const Values inputs_;
   const absl::Time deadline_;
+  RunStats stats_;
   const RunOptions options_;
-  const NotForked origin_;
+  const Process* const process_ = &Process::Current();
   std::shared_ptr<StartedRun> started_;
 };
 
@@ -211,6 +206,10 @@ void DefineTarget(nb::module_& module) {
   nb::class_<Target>(module, "Target")
       .def("inputs",
            [](const Target& self) { return Describe(self.program.inputs()); })
+      .def("overridable_inputs",
+           [](const Target& self) {
+             return Describe(self.program.overridable_inputs());
+           })
       .def("outputs",
            [](const Target& self) { return Describe(self.program.outputs()); })
       .def("to_bytes",
@@ -246,7 +245,7 @@ void DefineTarget(nb::module_& module) {
                  std::make_shared<Session>(self.runtime(), self.program)};
            })
       .def("variables", [](const Target& self) {
-        const Session* session = self.OpenSession();
+        const Session* session = self.session.get();
         return ToArrays(session == nullptr ? Values() : session->variables());
       });
   module.def("load", &Load, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
@@ -272,8 +271,12 @@ void DefineRun(nb::module_& module) {
 
   nb::class_<Run>(module, "Run")
       .def(nb::init<const Target&, nb::dict, double, std::optional<int64_t>,
-                    std::optional<int64_t>>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+                    std::optional<int64_t>, std::optional<uint64_t>, bool>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none(), nb::arg())
+      .def("stats", &Run::stats)
+      .def("has_iteration",
+           [](const Run& self) { return self.started().HasIteration(); })
       .def("here", &Run::Here)
       .def("start", &Run::Start, nb::arg().none())
       .def("cancel", [](const Run& self) { self.started().Cancel(); })
@@ -310,5 +313,9 @@ NB_MODULE(_native, module) {
   Py_AtExit([] { mlrt::python::Process::Current().StopAll(); });
   mlrt::python::DefineTarget(module);
   mlrt::python::DefineRun(module);
+  module.def("in_default_float_mode", [](const nanobind::callable& function) {
+    const mlrt::internal::DefaultFloatMode float_mode;
+    return function();
+  });
   module.def("from_dlpack", &mlrt::python::FromDlpack);
 }

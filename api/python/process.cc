@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cerrno>
-#include <functional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -32,23 +31,13 @@ void OnInterrupt(int signal, siginfo_t* info, void* context) {
   errno = saved_errno;
 }
 
-// The first wait on any absl::Mutex measures the CPU's clock, for milliseconds.
-// If a fork cut that short on another thread, the child's waits would never
-// end.
-void FinishAbseilsSetUp() {
-  absl::Mutex mutex;
-  const bool never = false;
-  absl::MutexLock lock(mutex);
-  mutex.AwaitWithTimeout(absl::Condition(&never), absl::ZeroDuration());
-}
-
 }  // namespace
 
 Process& Process::Current() {
   [[maybe_unused]] static const bool is_made = [] {
     current = new Process();
     sem_init(&wake_watcher, 0, 0);
-    pthread_atfork(&FinishAbseilsSetUp, nullptr, &ReplaceAfterFork);
+    pthread_atfork(nullptr, nullptr, &ReplaceAfterFork);
     return true;
   }();
   return *current;
@@ -57,22 +46,15 @@ Process& Process::Current() {
 // The old one is left as it is, since a lost thread may hold its locks.
 void Process::ReplaceAfterFork() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const Process& parent = *std::exchange(current, new Process());
-  current->has_lost_tbb_ = parent.has_lost_tbb_ || !parent.runtimes_.empty();
   sem_init(&wake_watcher, 0, 0);
   if (parent.interruptible_ != nullptr)
     sigaction(SIGINT, &python_action, nullptr);
 }
 
 const Runtime& Process::RuntimeWith(std::optional<int> threads) {
-  RuntimeOptions options = {.threads = threads};
-  // oneTBB would wait for workers that it started before the fork.
-  if (has_lost_tbb_) {
-    options.enqueue = [](std::function<void()> task) {
-      std::thread(std::move(task)).detach();
-    };
-  }
   absl::MutexLock lock(mutex_);
-  return runtimes_.try_emplace(threads, options).first->second;
+  return runtimes_.try_emplace(threads, RuntimeOptions{.threads = threads})
+      .first->second;
 }
 
 void Process::Add(const Cancellation* run) {

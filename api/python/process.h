@@ -15,8 +15,8 @@
 
 namespace mlrt::python {
 
-// Thread-safe. A forked child gets a new one, because the threads of the old
-// one's runtimes did not come with it.
+// Thread-safe. A forked child gets a new one, because the old one's runs and
+// threads did not come with it.
 class Process {
  public:
   static Process& Current();
@@ -43,7 +43,6 @@ class Process {
   absl::flat_hash_set<const Cancellation*> runs_ ABSL_GUARDED_BY(mutex_);
   const Cancellation* interruptible_ ABSL_GUARDED_BY(mutex_) = nullptr;
   bool has_watcher_ ABSL_GUARDED_BY(mutex_) = false;
-  bool has_lost_tbb_ = false;
 };
 
 // While this lives, SIGINT also cancels `run`. Python's own handler only sets a

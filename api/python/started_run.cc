@@ -74,6 +74,11 @@ void StartedRun::RingBells() {
   bells_.clear();
 }
 
+bool StartedRun::HasIteration() {
+  absl::MutexLock lock(mutex_);
+  return iteration_.has_value();
+}
+
 std::optional<Iteration> StartedRun::TakeIteration() {
   absl::MutexLock lock(mutex_);
   return std::exchange(iteration_, std::nullopt);

@@ -48,6 +48,7 @@ class StartedRun {
   bool WaitForNews(absl::Duration timeout);
   // Returns false if there is news already. Otherwise the bell will ring once.
   bool RingOnNews(std::shared_ptr<Bell> bell, int64_t token);
+  bool HasIteration();
   // The loop goes on once the result is gone.
   std::optional<Iteration> TakeIteration();
   // Gives it once, after the last iteration has been taken.

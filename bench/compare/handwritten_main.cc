@@ -19,7 +19,7 @@ namespace mlrt::internal {
 namespace {
 
 Value ReadNpy(const std::string& path) {
-  const MappedFile file = MapFile(path).value();
+  const FileContents file = ReadFile(path).value();
   const mlrt::Tensor array = tools::ParseNpy(file.bytes, file.owner).value();
   const DType dtype =
       array.dtype() == mlrt::DType::kF32 ? DType::kF32 : DType::kI64;

@@ -112,23 +112,30 @@ std::optional<Guess> GuessKind(std::string_view bytes) {
     if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
       return guess;
   }
-  const std::string_view start = bytes.substr(0, 1 << 16);
-  const bool is_text = std::ranges::none_of(start, [](unsigned char c) {
+  const bool is_text = std::ranges::none_of(bytes, [](unsigned char c) {
     return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);
   });
-  return is_text ? GuessText(start) : GuessProto(bytes);
+  return is_text ? GuessText(bytes) : GuessProto(bytes);
 }
 
 // Whether the last field of a model's outermost message reaches past its end.
-bool IsCutShort(std::string_view bytes) {
-  while (!bytes.empty()) {
+bool IsCutShort(const InputFile& file) {
+  // Each takes a system call, and a frozen graph has one for each node.
+  constexpr int kMostFields = 100'000;
+  constexpr uint64_t kTwoVarints = 20;
+  uint64_t offset = 0;
+  for (int field = 0; field < kMostFields && offset < file.size(); ++field) {
+    std::string start(std::min(kTwoVarints, file.size() - offset), '\0');
+    if (!file.Read(offset, absl::MakeSpan(start)).ok()) return true;
+    std::string_view rest = start;
     uint64_t tag = 0;
     uint64_t number = 0;
-    if (!TakeVarint(bytes, tag) || !TakeVarint(bytes, number)) return true;
+    if (!TakeVarint(rest, tag) || !TakeVarint(rest, number)) return true;
+    offset += start.size() - rest.size();
     if (tag % 8 == kVarintField) continue;
     if (tag % 8 != kSizedField) return false;
-    if (number > bytes.size()) return true;
-    bytes.remove_prefix(number);
+    if (number > file.size() - offset) return true;
+    offset += number;
   }
   return false;
 }
@@ -168,16 +175,16 @@ FileKind KindByName(const std::string& path) {
   return extension == ".pb" ? FileKind::kGraphDef : FileKind::kOther;
 }
 
-absl::Status CheckKind(std::string_view bytes, FileKind named) {
-  if (bytes.empty())
+absl::Status CheckKind(const InputFile& file, FileKind named) {
+  if (file.size() == 0)
     return Invalid("the file is empty; save or download it again");
-  const std::optional<Guess> guess = GuessKind(bytes);
+  const std::optional<Guess> guess = GuessKind(file.head());
   if (!guess) return absl::OkStatus();
   if (guess->kind != named || named == FileKind::kOther)
     return Invalid("this is ", guess->advice);
   if (named != FileKind::kCompiled && named != FileKind::kText &&
-      IsCutShort(bytes)) {
-    return Invalid("the file is truncated after ", bytes.size(),
+      IsCutShort(file)) {
+    return Invalid("the file is truncated after ", file.size(),
                    " bytes; copy or download it again");
   }
   return absl::OkStatus();

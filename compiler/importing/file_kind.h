@@ -5,9 +5,9 @@
 #define MLRT_COMPILER_IMPORTING_FILE_KIND_H_
 
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
+#include "runtime/base/file.h"
 
 namespace mlrt::internal {
 
@@ -19,9 +19,9 @@ absl::StatusOr<std::string> FindGraphFile(const std::string& path);
 
 FileKind KindByName(const std::string& path);
 
-// An error that says what to do, if `bytes` are empty, cut short, or look like
-// another kind of file than `named`.
-absl::Status CheckKind(std::string_view bytes, FileKind named);
+// An error that says what to do, if `file` is empty, is cut short, or looks
+// like another kind of file than `named`.
+absl::Status CheckKind(const InputFile& file, FileKind named);
 
 }  // namespace mlrt::internal
 

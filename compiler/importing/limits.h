@@ -12,6 +12,9 @@
 
 namespace mlrt::internal {
 
+// Bytes. Protocol buffers can be no larger.
+inline constexpr uint64_t kLargestProto = INT32_MAX;
+
 inline constexpr int kMaxInlineDepth = 64;
 
 // The size of a graph once its calls are inlined. A few functions that each

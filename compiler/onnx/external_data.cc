@@ -25,9 +25,15 @@ bool Escapes(const fs::path& relative) {
 }
 
 // Boost's is only a header. Every process would pay for loading OpenSSL's.
-[[gnu::flatten]] std::string Sha1(std::string_view bytes) {
-  boost::uuids::detail::sha1 hash;
+[[gnu::flatten]] void Hash(std::string_view bytes,
+                           boost::uuids::detail::sha1& hash) {
   hash.process_bytes(bytes.data(), bytes.size());
+}
+
+absl::StatusOr<std::string> Sha1(const InputFile& file) {
+  boost::uuids::detail::sha1 hash;
+  MLRT_RETURN_IF_ERROR(
+      file.ForEachChunk([&](std::string_view bytes) { Hash(bytes, hash); }));
   boost::uuids::detail::sha1::digest_type digest;
   hash.get_digest(digest);
   return absl::BytesToHexString(
@@ -86,28 +92,30 @@ absl::StatusOr<Value> ExternalData::Read(const TensorProto& tensor, DType dtype,
     return Invalid("it has ", length, " bytes, but its shape needs ", size);
   }
   MLRT_ASSIGN_OR_RETURN(const fs::path path, Resolve(location));
-  // Mapped anew for each tensor, or its pages would add up beside their copies.
-  MLRT_ASSIGN_OR_RETURN(const MappedFile mapped, MapFile(path));
-  const std::string_view bytes = mapped.bytes;
-  if (offset > bytes.size() || size > bytes.size() - offset) {
+  MLRT_ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
+  if (offset > input.size() || size > input.size() - offset) {
     return Invalid("external data '", location, "' does not hold ", size,
                    " bytes at offset ", offset,
                    "; if it is truncated, copy or download it again");
   }
   File& file = files_[path];
   MLRT_RETURN_IF_ERROR(
-      WithContext(CheckBytesRead(file.bytes_read += size, bytes.size()),
+      WithContext(CheckBytesRead(file.bytes_read += size, input.size()),
                   "external data '", location, "'"));
   if (!checksum.empty()) {
     // By onnx.proto it covers the whole file, and not only the tensor.
-    if (file.sha1.empty()) file.sha1 = Sha1(bytes);
+    if (file.sha1.empty()) {
+      MLRT_ASSIGN_OR_RETURN(file.sha1, Sha1(input));
+    }
     if (!absl::EqualsIgnoreCase(checksum, file.sha1)) {
       return Invalid("external data '", location, "' has the SHA-1 ", file.sha1,
                      ", but the model's checksum for it is '", checksum,
                      "'; copy or download it again");
     }
   }
-  return Value::CopyOf(dtype, shape, bytes.data() + offset, nullptr);
+  MLRT_ASSIGN_OR_RETURN(Value value, Value::Allocate(dtype, shape, nullptr));
+  MLRT_RETURN_IF_ERROR(input.Read(offset, {value.mutable_data<char>(), size}));
+  return value;
 }
 
 }  // namespace mlrt::internal::onnx

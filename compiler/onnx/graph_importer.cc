@@ -17,11 +17,23 @@ const std::string& NameOf(const NodeProto& node) {
                                                        : node.name();
 }
 
-GraphImporter::GraphImporter(ModelProto& model, ExternalData external,
-                             const OpRegistry& ops, ValueLimit value_limit)
+absl::StatusOr<Value> Weights::Get(const TensorProto& tensor) {
+  Value& value = taken_[&tensor];
+  if (value.is_none()) {
+    // It is a part of the model, which is ours to change.
+    MLRT_ASSIGN_OR_RETURN(value,
+                          reader_.Take(const_cast<TensorProto&>(tensor)));
+  }
+  return value;
+}
+
+GraphImporter::GraphImporter(const ModelProto& model, Weights& weights,
+                             const OpRegistry& ops, ValueLimit value_limit,
+                             std::vector<const ValueInfoProto*> overridable)
     : model_(model),
       value_limit_(value_limit),
-      tensor_reader_(std::move(external)),
+      weights_(weights),
+      overridable_(std::move(overridable)),
       ops_(ops),
       library_(model),
       opsets_(Opsets().With(model.opset_import())),
@@ -46,14 +58,17 @@ void GraphImporter::ImportMainGraph() {
   Scope scope = {.opsets = opsets_};
   ImportInitializers(graph, scope);
   for (const ValueInfoProto& input : graph.input()) {
-    if (scope.values.contains(input.name())) continue;
-    const absl::StatusOr<Type> type = ToType(input.type());
-    if (!type.ok()) {
-      return Fail(WithContext(type.status(), "input '", input.name(), "'"));
-    }
-    function_.body.arguments.push_back(function_.AddValue(*type));
-    Define(input.name(), {builder_, function_.body.arguments.back()}, scope);
+    if (!scope.values.contains(input.name()))
+      Define(input.name(), AddInput(input, /*is_optional=*/false), scope);
   }
+  for (const ValueInfoProto* input : overridable_) {
+    const Expr given = AddInput(*input, /*is_optional=*/true);
+    Expr& value = scope.values[input->name()];
+    value = Choose(
+        Op("optional_has", {given}),
+        [&] { return Op("optional_get", {given}); }, [&] { return value; });
+  }
+  if (!builder_.status().ok()) return;
   ImportNodes(graph.node(), scope);
   absl::flat_hash_set<std::string_view> returned;
   for (const ValueInfoProto& output : graph.output()) {
@@ -63,6 +78,17 @@ void GraphImporter::ImportMainGraph() {
     function_.results.push_back({output.name(), value.type()});
   }
   if (returned.empty()) Fail(Invalid("the graph has no output"));
+}
+
+Expr GraphImporter::AddInput(const ValueInfoProto& input, bool is_optional) {
+  absl::StatusOr<Type> type = ToType(input.type());
+  if (!type.ok()) {
+    Fail(WithContext(type.status(), "input '", input.name(), "'"));
+    return Placeholder();
+  }
+  type->is_optional |= is_optional;
+  function_.body.arguments.push_back(function_.AddValue(*type, input.name()));
+  return {builder_, function_.body.arguments.back()};
 }
 
 Exprs GraphImporter::InlineGraph(const GraphProto& graph, const Scope& outer,
@@ -122,9 +148,7 @@ Expr GraphImporter::ImportTensor(const TensorProto& tensor) {
   Expr& imported = tensors_[&tensor];
   if (imported) return imported;
   if (!builder_.status().ok()) return Placeholder();
-  // It is a part of model_, which is ours to change.
-  absl::StatusOr<Value> value =
-      tensor_reader_.Take(const_cast<TensorProto&>(tensor));
+  absl::StatusOr<Value> value = weights_.Get(tensor);
   if (!value.ok()) Fail(value.status());
   imported = value.ok() ? Expr(builder_, builder_.Constant(*std::move(value)))
                         : Placeholder();

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,14 +23,27 @@ namespace mlrt::internal::onnx {
 // The node's own name, or else its first output's.
 const std::string& NameOf(const NodeProto& node);
 
+// A model's stored tensors. Each is moved out of the model at its first use.
+class Weights {
+ public:
+  explicit Weights(TensorReader reader) : reader_(std::move(reader)) {}
+
+  absl::StatusOr<Value> Get(const TensorProto& tensor);
+
+ private:
+  TensorReader reader_;
+  absl::flat_hash_map<const TensorProto*, Value> taken_;
+};
+
 // Builds one function from a model's graph, a node at a time. Subgraphs become
 // regions, and the model's functions are inlined.
 class GraphImporter {
  public:
-  // The import moves the weights out of `model`, which must have passed
-  // CheckExpansion().
-  GraphImporter(ModelProto& model, ExternalData external, const OpRegistry& ops,
-                ValueLimit value_limit);
+  // `model` must have passed CheckExpansion(). With `overridable`, which names
+  // inputs that have initializers, the function takes those as optionals.
+  GraphImporter(const ModelProto& model, Weights& weights,
+                const OpRegistry& ops, ValueLimit value_limit,
+                std::vector<const ValueInfoProto*> overridable = {});
 
   absl::StatusOr<Module> Import() &&;
 
@@ -50,6 +64,7 @@ class GraphImporter {
   using Nodes = google::protobuf::RepeatedPtrField<NodeProto>;
 
   void ImportMainGraph();
+  Expr AddInput(const ValueInfoProto& input, bool is_optional);
   void ImportInitializers(const GraphProto& graph, Scope& scope);
   void ImportNodes(const Nodes& nodes, Scope& scope);
   void ImportNode(const NodeProto& node, Scope& scope);
@@ -61,9 +76,10 @@ class GraphImporter {
               bool may_be_absent = false);
   void SetEmptyShapes();
 
-  ModelProto& model_;
+  const ModelProto& model_;
   const ValueLimit value_limit_;
-  TensorReader tensor_reader_;
+  Weights& weights_;
+  const std::vector<const ValueInfoProto*> overridable_;
   const OpRegistry& ops_;
   const FunctionLibrary library_;
   const Opsets opsets_;

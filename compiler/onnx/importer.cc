@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
+#include "compiler/importing/limits.h"
 #include "compiler/onnx/expansion.h"
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/lowering.h"
@@ -21,12 +23,11 @@ namespace mlrt::internal {
 namespace {
 
 absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
+  MLRT_ASSIGN_OR_RETURN(const FileContents file,
+                        ReadFile(path, kLargestProto,
+                                 "an ONNX file holds at most 2 GiB; larger "
+                                 "weights go in external data"));
   const std::string_view bytes = file.bytes;
-  if (bytes.size() > std::numeric_limits<int>::max()) {
-    return Invalid(
-        "an ONNX file holds at most 2 GiB; larger weights go in external data");
-  }
   google::protobuf::io::CodedInputStream stream(
       reinterpret_cast<const uint8_t*>(bytes.data()),
       static_cast<int>(bytes.size()));
@@ -43,20 +44,49 @@ absl::Status ReadModel(const std::string& path, onnx::ModelProto& model) {
   return absl::OkStatus();
 }
 
+// Before IR version 4, every initializer had to be listed among the inputs, so
+// that meant nothing. ONNX Runtime takes those as constants too.
+std::vector<const onnx::ValueInfoProto*> InputsWithDefaults(
+    const onnx::ModelProto& model) {
+  std::vector<const onnx::ValueInfoProto*> inputs;
+  if (model.ir_version() < 4) return inputs;
+  absl::flat_hash_set<std::string_view> initialized;
+  for (const onnx::TensorProto& tensor : model.graph().initializer())
+    initialized.insert(tensor.name());
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    if (initialized.erase(input.name()) != 0) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
 }  // namespace
 
 absl::StatusOr<Module> ImportOnnx(
     const std::string& path, const OpRegistry& ops,
-    const std::function<absl::Status(const std::string&)>& on_data_file) {
+    const std::function<absl::Status(const std::string&)>& on_data_file,
+    std::vector<std::string>* warnings) {
   onnx::ModelProto model;
   MLRT_RETURN_IF_ERROR(ReadModel(path, model));
   MLRT_RETURN_IF_ERROR(onnx::SurveyModel(model, ops));
   MLRT_RETURN_IF_ERROR(onnx::CheckExpansion(model));
+  onnx::Weights weights(
+      onnx::TensorReader(onnx::ExternalData(path, on_data_file)));
+  const ValueLimit limit(path);
   MLRT_ASSIGN_OR_RETURN(
-      Module module,
-      onnx::GraphImporter(model, onnx::ExternalData(path, on_data_file), ops,
-                          ValueLimit(path))
-          .Import());
+      Module module, onnx::GraphImporter(model, weights, ops, limit).Import());
+  if (const auto inputs = InputsWithDefaults(model); !inputs.empty()) {
+    // It fails where an input's declared type is not its initializer's, or an
+    // op needs a constant. The model still runs on its defaults.
+    absl::StatusOr<Module> overriding =
+        onnx::GraphImporter(model, weights, ops, limit, inputs).Import();
+    if (overriding.ok()) {
+      module.functions.push_back(std::move(overriding->functions[0]));
+      module.functions.back().name = kOverridingEntry;
+    } else if (warnings != nullptr) {
+      warnings->push_back(absl::StrCat("no initializer can be fed: ",
+                                       overriding.status().message()));
+    }
+  }
   MLRT_RETURN_IF_ERROR(Verify(module));
   return module;
 }

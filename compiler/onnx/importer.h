@@ -14,10 +14,11 @@ namespace mlrt::internal {
 // Reads the ONNX model at `path` as a verified module with only serial loops.
 // Gives Unimplemented, with a list of all that is missing, for a model that
 // mlrt does not support, and InvalidArgument for one that is malformed.
-// `on_data_file` is as in CompileOptions.
+// The last two are as in CompileOptions.
 absl::StatusOr<Module> ImportOnnx(
     const std::string& path, const OpRegistry& ops,
-    const std::function<absl::Status(const std::string&)>& on_data_file = {});
+    const std::function<absl::Status(const std::string&)>& on_data_file = {},
+    std::vector<std::string>* warnings = nullptr);
 
 // The names of the ops that ImportOnnx() takes, sorted. Those outside the
 // default domain have theirs in front, as in "ai.onnx.ml.Scaler".

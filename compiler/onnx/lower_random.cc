@@ -2,18 +2,21 @@
 
 #include <bit>
 
+#include "compiler/compose/uniform.h"
 #include "compiler/onnx/node.h"
+#include "runtime/op/seed.h"
 
 namespace mlrt::internal::onnx {
 namespace {
 
 // Nodes without a seed get serial numbers. The bits of a model's own seed are
 // those of a double, so the two kinds do not meet.
-int64_t SeedOf(Node& node, bool is_integer) {
-  if (!node.Has("seed")) return node.NewSerialNumber();
-  return std::bit_cast<int64_t>(is_integer
-                                    ? static_cast<double>(node.Int("seed"))
-                                    : node.Float("seed", 0));
+Attributes::Entry SeedOf(Node& node, bool is_integer) {
+  if (!node.Has("seed"))
+    return {std::string(kNodeAttribute), node.NewSerialNumber()};
+  const double seed = is_integer ? static_cast<double>(node.Int("seed"))
+                                 : node.Float("seed", 0);
+  return {std::string(kSeedAttribute), std::bit_cast<int64_t>(seed)};
 }
 
 Expr Draw(Node& node, std::string_view op, Expr shape, DType dtype,
@@ -22,7 +25,7 @@ Expr Draw(Node& node, std::string_view op, Expr shape, DType dtype,
   operands.insert(operands.begin(), shape);
   return MultiOp(op, 1, operands,
                  {{"dtype", IsHalf(dtype) ? DType::kF32 : dtype},
-                  {"seed", SeedOf(node, seed_is_integer)}})[0];
+                  SeedOf(node, seed_is_integer)})[0];
 }
 
 // Serves the ops with a `shape` attribute, and those that are like an input.
@@ -31,10 +34,10 @@ void LowerRandom(Node& node) {
       node.Has("shape") ? node.Tensor("shape") : ShapeOf(node.input(0));
   const DType dtype = node.ElementType("dtype", node.source_dtype(0));
   const Expr unit = Draw(node, node.target(), shape, dtype);
-  const double low = node.Float("low", 0);
   node.SetOutput(0,
                  node.target() == "random_uniform"
-                     ? unit * (node.Float("high", 1) - low) + low
+                     ? SpreadUniform(unit, node.Float("low", 0),
+                                     node.Float("high", 1), dtype)
                      : unit * node.Float("scale", 1) + node.Float("mean", 0),
                  dtype);
 }

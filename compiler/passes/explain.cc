@@ -129,6 +129,8 @@ std::string DescribeWindow(const Instruction& loop) {
 void NameLoops(Module& module) {
   absl::flat_hash_map<std::string, int> uses;
   for (Function& function : module.functions) {
+    // Its loops are copies of the first entry's.
+    if (function.name == kOverridingEntry) uses.clear();
     WalkMutable(function.body, [&](Instruction& loop) {
       if (!IsSourceLoop(loop)) return;
       std::string name = loop.attributes.Get<std::string>(kLoopName, "");

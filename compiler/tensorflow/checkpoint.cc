@@ -12,6 +12,7 @@
 #include "compiler/importing/limits.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
+#include "runtime/base/file.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::tensorflow {
@@ -48,8 +49,8 @@ int64_t NumShared(const Box& a, const Box& b) {
   return Overlap(a, b).shape.num_elements();
 }
 
-absl::StatusOr<MappedFile> MapPart(const std::string& path) {
-  absl::StatusOr<MappedFile> file = MapFile(path);
+absl::StatusOr<InputFile> OpenPart(const std::string& path) {
+  absl::StatusOr<InputFile> file = InputFile::Open(path);
   if (!absl::IsNotFound(file.status())) return file;
   return absl::NotFoundError(
       absl::StrCat(path,
@@ -163,7 +164,8 @@ absl::StatusOr<Value> Assemble(DType dtype, const Box& box,
 absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& prefix) {
   Checkpoint checkpoint;
   checkpoint.prefix_ = prefix;
-  MLRT_ASSIGN_OR_RETURN(const MappedFile index, MapPart(prefix + ".index"));
+  MLRT_ASSIGN_OR_RETURN(const InputFile file, OpenPart(prefix + ".index"));
+  MLRT_ASSIGN_OR_RETURN(const FileContents index, file.ReadAll());
   absl::StatusOr<SortedTable> entries = ReadSortedTable(index.bytes);
   MLRT_RETURN_IF_ERROR(WithContext(entries.status(), prefix, ".index"));
   checkpoint.entries_ = *std::move(entries);
@@ -191,18 +193,17 @@ absl::StatusOr<Value> Checkpoint::ReadStored(const BundleEntry& entry) {
   MLRT_ASSIGN_OR_RETURN(const Shape shape, ToShape(entry.shape()));
   const std::string path = absl::StrFormat("%s.data-%05d-of-%05d", prefix_,
                                            entry.shard_id(), num_shards_);
-  if (!shards_.contains(entry.shard_id())) {
-    MLRT_ASSIGN_OR_RETURN(shards_[entry.shard_id()].file, MapPart(path));
-  }
-  Shard& shard = shards_[entry.shard_id()];
-  const std::string_view file = shard.file.bytes;
+  MLRT_ASSIGN_OR_RETURN(const InputFile file, OpenPart(path));
   if (entry.offset() < 0 || entry.size() < 0 ||
-      entry.size() > std::ssize(file) - entry.offset()) {
+      entry.size() > static_cast<int64_t>(file.size()) - entry.offset()) {
     return Invalid(path, " is truncated; copy or download it again");
   }
-  MLRT_RETURN_IF_ERROR(WithContext(
-      CheckBytesRead(shard.bytes_read += entry.size(), file.size()), path));
-  const std::string_view bytes = file.substr(entry.offset(), entry.size());
+  MLRT_RETURN_IF_ERROR(
+      WithContext(CheckBytesRead(bytes_read_[entry.shard_id()] += entry.size(),
+                                 file.size()),
+                  path));
+  std::string bytes(entry.size(), '\0');
+  MLRT_RETURN_IF_ERROR(file.Read(entry.offset(), absl::MakeSpan(bytes)));
   if (MaskedChecksum(bytes) != entry.crc32c())
     return Invalid("its bytes in ", path, " fail their checksum");
   return TensorOfBytes(dtype, shape, bytes);

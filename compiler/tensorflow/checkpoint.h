@@ -8,7 +8,6 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/tensorflow/sorted_table.h"
-#include "runtime/base/file.h"
 #include "runtime/value/value.h"
 
 namespace mlrt::internal::tensorflow {
@@ -27,11 +26,6 @@ class Checkpoint {
   absl::StatusOr<Value> Read(std::string_view name, std::string_view part);
 
  private:
-  struct Shard {
-    MappedFile file;
-    uint64_t bytes_read = 0;
-  };
-
   absl::Status FindEntry(std::string_view key, BundleEntry& entry) const;
   absl::StatusOr<Value> ReadStored(const BundleEntry& entry);
 
@@ -39,7 +33,7 @@ class Checkpoint {
 
   SortedTable entries_;
   int num_shards_ = 0;
-  std::map<int, Shard> shards_;
+  std::map<int, uint64_t> bytes_read_;  // By shard.
 };
 
 }  // namespace mlrt::internal::tensorflow

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "compiler/compose/uniform.h"
 #include "compiler/tensorflow/graph_importer.h"
 #include "compiler/tensorflow/node.h"
+#include "runtime/op/seed.h"
 
 namespace mlrt::internal::tensorflow {
 namespace {
@@ -166,9 +168,12 @@ void LowerRandom(Node& node) {
   operands.insert(
       operands.begin(),
       {node.input(0), node.Int64(node.importer().NewSerialNumber())});
-  const Expr drawn = MultiOp(node.target(), 1, operands,
-                             {{"dtype", IsHalf(dtype) ? DType::kF32 : dtype},
-                              {"seed", static_cast<int64_t>(seed)}})[0];
+  Attributes attributes = {{"dtype", IsHalf(dtype) ? DType::kF32 : dtype}};
+  if (node.Int("seed", 0) != 0 || node.Int("seed2", 0) != 0)
+    attributes.Set(kSeedAttribute, static_cast<int64_t>(seed));
+  Expr drawn = MultiOp(node.target(), 1, operands, attributes)[0];
+  if (node.target() == "random_uniform")
+    drawn = SpreadUniform(drawn, 0, 1, dtype);
   node.Return(WithShape(Cast(drawn, dtype), node.KnownShape(node.input(0))));
 }
 

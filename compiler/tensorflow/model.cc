@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/importing/file_kind.h"
+#include "compiler/importing/limits.h"
 #include "compiler/tensorflow/fed_types.h"
 #include "compiler/tensorflow/protos.h"
 #include "compiler/tensorflow/tensorflow.pb.h"
@@ -24,9 +25,9 @@ constexpr std::string_view kInitSignature = "__saved_model_init_op";
 
 absl::Status Parse(const fs::path& path, std::string_view what,
                    google::protobuf::MessageLite& message) {
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  if (file.bytes.size() > std::numeric_limits<int>::max())
-    return Invalid(what, " holds at most 2 GiB");
+  MLRT_ASSIGN_OR_RETURN(const FileContents file,
+                        ReadFile(path, kLargestProto,
+                                 absl::StrCat(what, " holds at most 2 GiB")));
   if (!message.ParseFromString(file.bytes))
     return Invalid("not ", what, ", or one that is truncated or corrupt");
   return absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "compiler/text/parser.h"
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -7,10 +8,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "compiler/text/function_parser.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/literal_parser.h"
 #include "runtime/base/status.h"
+#include "runtime/bytecode/upgrade.h"
 #include "runtime/bytecode/verifier.h"
 
 namespace mlrt::internal {
@@ -28,12 +31,14 @@ class ModuleParser {
         declarations_{.ops = ops, .symbols = SymbolTable(module_)} {}
 
   absl::StatusOr<Module> Parse() && {
+    MLRT_ASSIGN_OR_RETURN(const int64_t version, ParseVersion());
     while (!lexer_.Is(Kind::kEnd)) MLRT_RETURN_IF_ERROR(ParseDeclaration());
     for (size_t i = 0; i < sources_.size(); ++i) {
       MLRT_ASSIGN_OR_RETURN(sources_[i].instructions,
                             ParseBody(sources_[i].body, declarations_, fills_,
                                       module_.functions[i]));
     }
+    if (version == 1) UpgradeFromVersion1(module_);
     FaultSite site;
     if (absl::Status status = Verify(module_, &site); !status.ok()) {
       return lexer_.ErrorAt(TokenOf(site), status);
@@ -47,6 +52,20 @@ class ModuleParser {
     Lexer body;
     std::vector<Token> instructions;
   };
+
+  // Version 1 had no mark. Its upgrade leaves alone all that people write.
+  absl::StatusOr<int64_t> ParseVersion() {
+    if (!lexer_.TakeIf("version")) return 1;
+    int64_t version = 0;
+    if (!absl::SimpleAtoi(lexer_.token().text, &version) || version < 1)
+      return lexer_.Expected("a version from 1 up");
+    const Token at = lexer_.Take();
+    if (version <= kFormatVersion) return version;
+    return lexer_.ErrorAt(
+        at,
+        Unsupported("the text has version ", version,
+                    ", which is newer than this runtime's ", kFormatVersion));
+  }
 
   absl::Status ParseDeclaration() {
     if (module_.source_id.empty() && lexer_.TakeIf("source")) {

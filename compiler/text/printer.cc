@@ -191,6 +191,8 @@ class FunctionPrinter {
 
 std::string PrintModule(const Module& module, const PrintOptions& options) {
   std::string out;
+  if (options.locations)
+    absl::StrAppend(&out, "version ", kFormatVersion, "\n");
   if (options.locations && !module.source_id.empty())
     absl::StrAppend(&out, "source ", Quote(module.source_id), "\n");
   for (const std::string& name : module.removed_loops)

@@ -74,33 +74,81 @@ bool IsWebPage(std::string_view bytes) {
 
 }  // namespace
 
-absl::StatusOr<MappedFile> MapFile(const std::string& path) {
+absl::StatusOr<InputFile> InputFile::Open(const std::string& path) {
+  constexpr uint64_t kHeadBytes = 16 << 10;
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return FileError("read", path);
-  const absl::Cleanup close_file = [&] { close(file); };
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return FileError("read", path);
+  InputFile file;
+  file.path_ = path;
+  file.descriptor_.reset(new int(descriptor), [](const int* open) {
+    close(*open);
+    delete open;
+  });
   struct stat info = {};
-  if (fstat(file, &info) != 0) return FileError("read", path);
+  if (fstat(descriptor, &info) != 0) return FileError("read", path);
   if (!S_ISREG(info.st_mode))
     return Invalid("cannot read ", path, ": it is not a regular file");
-  const size_t size = info.st_size;
-  if (size == 0) return MappedFile();
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-  if (data == MAP_FAILED) return FileError("map", path);
-  MappedFile mapped = {{static_cast<const char*>(data), size},
-                       std::shared_ptr<void>(
-                           data, [size](void* start) { munmap(start, size); })};
-  if (mapped.bytes.starts_with("version https://git-lfs")) {
+  file.size_ = info.st_size;
+  file.head_.resize(std::min(file.size_, kHeadBytes));
+  MLRT_RETURN_IF_ERROR(file.Read(0, absl::MakeSpan(file.head_)));
+  if (file.head_.starts_with("version https://git-lfs")) {
     return Invalid(path,
                    " is a Git LFS pointer and not the file itself; run "
                    "`git lfs pull`");
   }
-  if (IsWebPage(mapped.bytes)) {
+  if (IsWebPage(file.head_)) {
     return Invalid(
         path,
         " is a web page or XML, and not the file itself; download it again");
   }
-  return mapped;
+  return file;
+}
+
+absl::Status InputFile::Read(uint64_t offset, absl::Span<char> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(*descriptor_, bytes.data(), bytes.size(),
+                                static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return FileError("read", path_);
+    if (count == 0) return Invalid(path_, " was cut short while it was read");
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileContents> InputFile::ReadAll() const {
+  if (size_ == 0) return FileContents();
+  // Pages of its own go back to the system at once, and can be huge ones.
+  void* const pages = mmap(nullptr, size_, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) return FileError("read", path_);
+  std::shared_ptr<void> owner(
+      pages, [size = size_](void* start) { munmap(start, size); });
+  madvise(pages, size_, MADV_HUGEPAGE);
+  char* const bytes = static_cast<char*>(pages);
+  MLRT_RETURN_IF_ERROR(Read(0, {bytes, size_}));
+  return FileContents{{bytes, size_}, std::move(owner)};
+}
+
+absl::Status InputFile::ForEachChunk(
+    absl::FunctionRef<void(std::string_view)> visit) const {
+  constexpr uint64_t kChunkBytes = 64 << 10;
+  std::string chunk;
+  for (uint64_t offset = 0; offset < size_; offset += kChunkBytes) {
+    chunk.resize(std::min(kChunkBytes, size_ - offset));
+    MLRT_RETURN_IF_ERROR(Read(offset, absl::MakeSpan(chunk)));
+    visit(chunk);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileContents> ReadFile(const std::string& path, uint64_t limit,
+                                      std::string_view why) {
+  MLRT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  if (file.size() > limit) return Invalid(path, " is too large: ", why);
+  return file.ReadAll();
 }
 
 absl::Status CheckReplaceable(const std::string& path,
@@ -110,7 +158,7 @@ absl::Status CheckReplaceable(const std::string& path,
                              format.extension) ||
       !std::filesystem::is_regular_file(path, error))
     return absl::OkStatus();
-  // Not MapFile(), which refuses a web page.
+  // Not InputFile, which refuses a web page.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return FileError("read", path);
   const absl::Cleanup close_file = [&] { close(file); };

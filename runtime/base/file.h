@@ -1,23 +1,53 @@
 #ifndef MLRT_RUNTIME_BASE_FILE_H_
 #define MLRT_RUNTIME_BASE_FILE_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 
 namespace mlrt::internal {
 
-struct MappedFile {
-  std::string_view bytes;
-  std::shared_ptr<const void> owner;  // Unmaps them when the last copy goes.
+struct FileContents {
+  std::string_view bytes;             // Aligned to a page.
+  std::shared_ptr<const void> owner;  // Frees them when the last copy goes.
 };
 
-// Maps a regular file for reading. It must not change while it is mapped.
-// Refuses a Git LFS pointer or a web page, which stand in for the real file.
-absl::StatusOr<MappedFile> MapFile(const std::string& path);
+// A regular file, open for reading. It is read and never mapped, since a
+// mapping would change with the file, and crash its reader if that shrank.
+class InputFile {
+ public:
+  // Refuses a Git LFS pointer or a web page, which stand in for the real file.
+  static absl::StatusOr<InputFile> Open(const std::string& path);
+
+  uint64_t size() const { return size_; }
+  // Its first bytes, which are enough to tell its kind.
+  std::string_view head() const { return head_; }
+
+  absl::Status Read(uint64_t offset, absl::Span<char> bytes) const;
+  absl::StatusOr<FileContents> ReadAll() const;
+  // Goes through it in order, in little memory.
+  absl::Status ForEachChunk(
+      absl::FunctionRef<void(std::string_view)> visit) const;
+
+ private:
+  InputFile() = default;
+
+  std::string path_;
+  std::shared_ptr<const int> descriptor_;
+  uint64_t size_ = 0;
+  std::string head_;
+};
+
+// The whole of a file. One of more than `limit` bytes is refused unread, with a
+// message that ends in `why`.
+absl::StatusOr<FileContents> ReadFile(const std::string& path,
+                                      uint64_t limit = UINT64_MAX,
+                                      std::string_view why = "");
 
 struct FileFormat {
   std::string_view name;

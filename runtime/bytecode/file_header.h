@@ -8,17 +8,17 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/bytecode/module.h"
 #include "runtime/value/memory.h"
 
 namespace mlrt::internal {
 
 static_assert(std::endian::native == std::endian::little,
-              "weights are mapped as they are stored");
+              "weights are used as they are stored");
 
 // As in PNG, a transfer that treats the file as text damages these first.
 inline constexpr std::array<char, 8> kFileMagic = {'\x89', 'M',  'L',  'R',
                                                    'T',    '\r', '\n', '\x1a'};
-inline constexpr uint32_t kFormatVersion = 1;
 
 struct FileHeader {
   std::array<char, 8> magic = kFileMagic;

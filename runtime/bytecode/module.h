@@ -23,7 +23,14 @@
 
 namespace mlrt::internal {
 
+// Of .mlrt files and .mlasm text.
+inline constexpr uint32_t kFormatVersion = 2;
+
 inline constexpr std::string_view kEntryFunction = "main";
+// A second entry, for runs that override a default. It takes the inputs of the
+// first, then an optional for each default, and has the same outputs. So the
+// first treats the defaults as constants, and pays nothing for them.
+inline constexpr std::string_view kOverridingEntry = "main.overriding";
 inline constexpr int kMaxRegionDepth = 64;
 
 using ValueId = int32_t;  // An index into Function::values.

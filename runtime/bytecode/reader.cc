@@ -20,6 +20,7 @@
 #include "runtime/base/status.h"
 #include "runtime/bytecode/file_header.h"
 #include "runtime/bytecode/format_generated.h"
+#include "runtime/bytecode/upgrade.h"
 
 namespace mlrt::internal {
 namespace {
@@ -44,25 +45,28 @@ absl::Status CheckMagic(std::string_view bytes) {
   return Invalid("not a .mlrt file: mlrt-compile makes one from a model");
 }
 
-absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {
-  MLRT_RETURN_IF_ERROR(CheckMagic(bytes));
+// `head` is the beginning of a file that has `size` bytes.
+absl::StatusOr<FileHeader> ReadHeader(std::string_view head, uint64_t size) {
+  MLRT_RETURN_IF_ERROR(CheckMagic(head));
   FileHeader header;
-  if (bytes.size() < sizeof(header))
+  if (head.size() < sizeof(header))
     return Invalid("the .mlrt file is truncated within its header");
-  std::memcpy(&header, bytes.data(), sizeof(header));
+  std::memcpy(&header, head.data(), sizeof(header));
   if (header.version > kFormatVersion) {
     return Unsupported("the .mlrt file has format version ", header.version,
                        ", which is newer than this runtime's ", kFormatVersion);
   }
   if (header.version == 0) return Corrupt("its format version is 0");
-  if (bytes.size() < header.file_size) {
-    return Invalid("the .mlrt file is truncated: it has ", bytes.size(),
-                   " of its ", header.file_size,
-                   " bytes; copy or download it again");
+  if (size < header.file_size) {
+    return Invalid("the .mlrt file is truncated: it has ", size, " of its ",
+                   header.file_size, " bytes; copy or download it again");
   }
-  if (bytes.size() > header.file_size) {
-    return Corrupt(bytes.size() - header.file_size, " byte(s) follow its end");
-  }
+  if (size > header.file_size)
+    return Corrupt(size - header.file_size, " byte(s) follow its end");
+  return header;
+}
+
+absl::Status CheckContents(const FileHeader& header, std::string_view bytes) {
   if (absl::ComputeCrc32c(bytes.substr(kChecksumStart)) !=
       absl::crc32c_t{header.checksum}) {
     return Corrupt("its checksum does not match");
@@ -71,7 +75,7 @@ absl::StatusOr<FileHeader> ReadHeader(std::string_view bytes) {
       AlignedOffset(sizeof(header) + header.program_size) > bytes.size()) {
     return Corrupt("its program is larger than the file");
   }
-  return header;
+  return absl::OkStatus();
 }
 
 // Turns a well-formed FlatBuffer into a Module. The first error sticks; after
@@ -329,7 +333,9 @@ class Decoder {
 absl::StatusOr<Module> ReadModule(std::string_view bytes,
                                   std::shared_ptr<const void> owner,
                                   const OpRegistry& ops) {
-  MLRT_ASSIGN_OR_RETURN(const FileHeader header, ReadHeader(bytes));
+  MLRT_ASSIGN_OR_RETURN(const FileHeader header,
+                        ReadHeader(bytes, bytes.size()));
+  MLRT_RETURN_IF_ERROR(CheckContents(header, bytes));
   if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(uint64_t) != 0) {
     return Invalid("the bytes of a .mlrt file must be aligned to 8 in memory");
   }
@@ -347,14 +353,21 @@ absl::StatusOr<Module> ReadModule(std::string_view bytes,
   }
   const std::string_view weights =
       bytes.substr(AlignedOffset(sizeof(header) + header.program_size));
-  return Decoder(header.program_size, weights, std::move(owner))
-      .Decode(*format::GetModule(program), ops);
+  MLRT_ASSIGN_OR_RETURN(Module module,
+                        Decoder(header.program_size, weights, std::move(owner))
+                            .Decode(*format::GetModule(program), ops));
+  if (header.version == 1) UpgradeFromVersion1(module);
+  return module;
 }
 
 absl::StatusOr<Module> ReadModuleFile(const std::string& path,
                                       const OpRegistry& ops) {
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
-  absl::StatusOr<Module> module = ReadModule(file.bytes, file.owner, ops);
+  MLRT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  MLRT_RETURN_IF_ERROR(
+      WithContext(ReadHeader(file.head(), file.size()).status(), path));
+  MLRT_ASSIGN_OR_RETURN(const FileContents contents, file.ReadAll());
+  absl::StatusOr<Module> module =
+      ReadModule(contents.bytes, contents.owner, ops);
   if (!module.ok()) return WithContext(module.status(), path);
   return module;
 }

@@ -23,7 +23,7 @@ absl::StatusOr<Module> ReadModule(std::string_view bytes,
                                   std::shared_ptr<const void> owner,
                                   const OpRegistry& ops);
 
-// Maps the file, which must not change while the weights live. Errors name it.
+// The module holds a copy of the file. Errors name it.
 absl::StatusOr<Module> ReadModuleFile(const std::string& path,
                                       const OpRegistry& ops);
 

@@ -1,5 +1,6 @@
 #include "runtime/bytecode/verifier.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -64,6 +65,28 @@ absl::Status VerifyEntry(const Function& entry) {
   for (const Function::Result& result : entry.results) {
     MLRT_RETURN_IF_ERROR(check("output", result.name, result.type));
   }
+  return absl::OkStatus();
+}
+
+absl::Status VerifyOverridingEntry(const Function& entry,
+                                   const Function& overriding) {
+  MLRT_RETURN_IF_ERROR(VerifyEntry(overriding));
+  const std::vector<ValueId>& inputs = entry.body.arguments;
+  const std::vector<ValueId>& all = overriding.body.arguments;
+  bool fits = all.size() > inputs.size();
+  for (size_t i = 0; fits && i < all.size(); ++i) {
+    const ValueInfo& own = overriding.values[all[i]];
+    fits = i < inputs.size() ? own.name == entry.values[inputs[i]].name &&
+                                   own.type == entry.type(inputs[i])
+                             : own.type.is_optional;
+  }
+  if (!fits) {
+    return Invalid("it must take the inputs of @", entry.name,
+                   ", and then optionals");
+  }
+  if (!std::ranges::equal(entry.results, overriding.results, {},
+                          &Function::Result::name, &Function::Result::name))
+    return Invalid("it must have the outputs of @", entry.name);
   return absl::OkStatus();
 }
 
@@ -244,6 +267,10 @@ absl::Status VerifyModule(const Module& module, FaultSite& site) {
   }
   for (const Function& function : module.functions) {
     site.function = &function;
+    if (function.name == kOverridingEntry) {
+      MLRT_RETURN_IF_ERROR(VerifyOverridingEntry(
+          module.functions[symbols.FunctionIndex(kEntryFunction)], function));
+    }
     MLRT_RETURN_IF_ERROR(FunctionVerifier(symbols, function, site).Verify());
   }
   return absl::OkStatus();

@@ -8,6 +8,7 @@
 namespace mlrt::internal {
 
 void Answer::Give(absl::StatusOr<std::vector<Value>> values) {
+  if (fork_depth_ != ForkDepth()) return;  // The run stayed with the parent.
   absl::MutexLock lock(mutex_);
   if (std::exchange(is_given_, true)) return;
   values_ = std::move(values);

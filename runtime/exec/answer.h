@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "runtime/base/forks.h"
 #include "runtime/fiber/event.h"
 #include "runtime/value/value.h"
 
@@ -32,6 +33,7 @@ class Answer {
   bool was_given_up() const;
 
  private:
+  const int fork_depth_ = ForkDepth();
   mutable absl::Mutex mutex_;
   absl::StatusOr<std::vector<Value>> values_ ABSL_GUARDED_BY(mutex_);
   bool is_given_ ABSL_GUARDED_BY(mutex_) = false;

@@ -12,26 +12,26 @@ absl::Status CancelledByCaller() {
 
 }  // namespace
 
+CancelSignal::Runs& CancelSignal::runs() {
+  return *runs_.Get([](const auto&) { return std::make_unique<Runs>(); });
+}
+
 void CancelSignal::Cancel() {
-  absl::MutexLock lock(mutex_);
+  Runs& all = runs();
+  absl::MutexLock lock(all.mutex);
   cancelled_ = true;
-  for (Run* run : runs_) run->Stop(CancelledByCaller());
+  for (Run* run : all.tied) run->Stop(CancelledByCaller());
 }
 
-bool CancelSignal::cancelled() const {
-  absl::MutexLock lock(mutex_);
-  return cancelled_;
-}
-
-CancelSignal::Tie::Tie(CancelSignal& signal, Run& run) : signal_(signal) {
-  absl::MutexLock lock(signal_.mutex_);
-  entry_ = signal_.runs_.insert(signal_.runs_.end(), &run);
-  if (signal_.cancelled_) run.Stop(CancelledByCaller());
+CancelSignal::Tie::Tie(CancelSignal& signal, Run& run) : runs_(signal.runs()) {
+  absl::MutexLock lock(runs_.mutex);
+  entry_ = runs_.tied.insert(runs_.tied.end(), &run);
+  if (signal.cancelled_) run.Stop(CancelledByCaller());
 }
 
 CancelSignal::Tie::~Tie() {
-  absl::MutexLock lock(signal_.mutex_);
-  signal_.runs_.erase(entry_);
+  absl::MutexLock lock(runs_.mutex);
+  runs_.tied.erase(entry_);
 }
 
 }  // namespace mlrt::internal

@@ -1,10 +1,13 @@
 #ifndef MLRT_RUNTIME_EXEC_CANCEL_SIGNAL_H_
 #define MLRT_RUNTIME_EXEC_CANCEL_SIGNAL_H_
 
+#include <atomic>
 #include <list>
+#include <memory>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "runtime/base/forks.h"
 
 namespace mlrt::internal {
 
@@ -12,9 +15,11 @@ class Run;
 
 // Stops the runs that were given it. Thread-safe.
 class CancelSignal {
+  struct Runs;
+
  public:
   void Cancel();
-  bool cancelled() const;
+  bool cancelled() const { return cancelled_; }
 
   // Ties a run to the signal for as long as it lives.
   class Tie {
@@ -25,14 +30,20 @@ class CancelSignal {
     ~Tie();
 
    private:
-    CancelSignal& signal_;
+    Runs& runs_;
     std::list<Run*>::iterator entry_;
   };
 
  private:
-  mutable absl::Mutex mutex_;
-  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
-  std::list<Run*> runs_ ABSL_GUARDED_BY(mutex_);
+  struct Runs {
+    absl::Mutex mutex;
+    std::list<Run*> tied ABSL_GUARDED_BY(mutex);
+  };
+
+  Runs& runs();
+
+  std::atomic<bool> cancelled_ = false;
+  PerProcess<std::unique_ptr<Runs>> runs_{std::make_unique<Runs>()};
 };
 
 }  // namespace mlrt::internal

@@ -7,6 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "runtime/base/float_mode.h"
+#include "runtime/base/forks.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/verifier.h"
 #include "runtime/exec/linker.h"
@@ -127,9 +129,11 @@ absl::StatusOr<std::unique_ptr<const Executable>> Executable::Load(
 absl::StatusOr<const Executable*> Executable::Variant(
     const LinkOptions& options) const {
   if (options == link_options) return this;
+  const NoFork no_fork;
   absl::MutexLock lock(mutex_);
   std::unique_ptr<const Executable>& variant = variants_[options];
   if (variant == nullptr) {
+    const DefaultFloatMode float_mode;
     MLRT_ASSIGN_OR_RETURN(variant, Make(shared_, options));
   }
   return variant.get();

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -22,6 +23,7 @@ class Packings;
 struct LinkOptions {
   const Taps* taps = nullptr;  // For a run with a subscriber.
   bool has_probes = false;     // For a run with a recorder.
+  std::string_view entry = kEntryFunction;
 
   auto operator<=>(const LinkOptions&) const = default;
 };

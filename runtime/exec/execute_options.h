@@ -46,6 +46,7 @@ struct ExecuteOptions {
   // In place of those loops' own windows, unless `window` is set.
   const LoopWindows* loop_windows = nullptr;
   Recorder* recorder = nullptr;  // Needed by code that has probes.
+  uint64_t seed = 0;
 };
 
 }  // namespace mlrt::internal

@@ -73,6 +73,7 @@ class Interpreter final : public KernelHost {
 
   absl::Status CheckForStop() override;
   bool HasOtherThreads() const override { return run.scheduler.threads() > 1; }
+  uint64_t Seed() const override { return run.options.seed; }
   absl::Status ParallelFor(int64_t count,
                            absl::FunctionRef<void(int64_t)> tile) override;
 

@@ -391,7 +391,7 @@ class FunctionLinker : private FunctionWriter {
 
 absl::Status Link(const SymbolTable& symbols, Executable& executable) {
   Linkage linkage(symbols, executable);
-  linkage.Request({symbols.FunctionIndex(kEntryFunction)});
+  linkage.Request({symbols.FunctionIndex(executable.link_options.entry)});
   for (size_t i = 0; i < linkage.roles.size(); ++i) {
     MLRT_RETURN_IF_ERROR(FunctionLinker(linkage, executable.functions[i])
                              .Link(linkage.roles[i]));

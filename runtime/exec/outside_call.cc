@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "runtime/base/status.h"
 #include "runtime/exec/answer.h"
@@ -48,7 +50,11 @@ class OutsideCall final : public AsyncCall,
     return instruction_.attributes;
   }
   void OnCancel(std::function<void()> hook) override {
-    cancel_hook_ = std::move(hook);
+    {
+      absl::MutexLock lock(mutex_);
+      if (!has_ended_) return cancel_hook_.swap(hook);
+    }
+    if (hook && answer_.was_given_up()) hook();
   }
 
   void Complete(absl::StatusOr<std::vector<Value>> results) override {
@@ -69,14 +75,15 @@ class OutsideCall final : public AsyncCall,
     absl::StatusOr<std::vector<Value>> results =
         answer_.Await(interpreter, [&] {
           if (op().has_effects) run_.history.has_had_effects = true;
-          op().start(shared_from_this());
+          interpreter.fiber.CallOnThread(
+              [&] { op().start(shared_from_this()); });
           // Calls with effects take turns, so more iterations would only queue.
           if (!answer_.is_pending() || op().has_effects) return;
           ForEachLoopAround(*interpreter.strand,
                             [](ParallelLoop& loop) { loop.OnOutsideWait(); });
         });
-    const std::function<void()> hook = std::exchange(cancel_hook_, nullptr);
-    if (hook && answer_.was_given_up()) hook();
+    const std::function<void()> hook = TakeCancelHook();
+    if (hook && answer_.was_given_up()) interpreter.fiber.CallOnThread(hook);
     if (!results.ok()) return results;
     for (Value& result : *results) {
       if (result.is_tensor() && result.is_external() && !IsOperand(result))
@@ -86,6 +93,12 @@ class OutsideCall final : public AsyncCall,
   }
 
  private:
+  std::function<void()> TakeCancelHook() {
+    absl::MutexLock lock(mutex_);
+    has_ended_ = true;
+    return std::exchange(cancel_hook_, nullptr);
+  }
+
   bool IsOperand(const Value& tensor) const {
     return std::ranges::any_of(operands_, [&](const Value& operand) {
       return operand.is_counted() && operand.object() == tensor.object();
@@ -95,7 +108,9 @@ class OutsideCall final : public AsyncCall,
   Run& run_;  // These two may be gone once the call has ended.
   const Instruction& instruction_;
   std::vector<Value> operands_;
-  std::function<void()> cancel_hook_;
+  absl::Mutex mutex_;
+  std::function<void()> cancel_hook_ ABSL_GUARDED_BY(mutex_);
+  bool has_ended_ ABSL_GUARDED_BY(mutex_) = false;
   Answer answer_;
 };
 

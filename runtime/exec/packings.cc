@@ -4,6 +4,7 @@
 #include <list>
 #include <vector>
 
+#include "runtime/base/forks.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
 
@@ -25,6 +26,7 @@ const Value& PackedOperand(const Function& function,
 
 absl::StatusOr<const PackedConstant*> Packing::Get() {
   if (is_packed_.load(std::memory_order_acquire)) return packed_.get();
+  const NoFork no_fork;
   absl::MutexLock lock(mutex_);
   if (is_packed_.load(std::memory_order_relaxed)) return packed_.get();
   const std::vector<OperandInfo> operands =

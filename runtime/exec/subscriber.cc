@@ -57,7 +57,8 @@ absl::Status DeliverRow(Interpreter& interpreter,
     if (!is_new) return;
     ++history.num_rows_delivered;
     history.last_go_on = go_on;
-    run.options.subscriber->Deliver(std::move(rows), go_on);
+    interpreter.fiber.CallOnThread(
+        [&] { run.options.subscriber->Deliver(std::move(rows), go_on); });
   };
   absl::Status status = go_on->Await(interpreter, deliver).status();
   if (!status.ok() && !run.ShouldAbort(*interpreter.strand)) run.Stop(status);

@@ -28,6 +28,8 @@
 #include "absl/time/time.h"
 #include "boost/intrusive/list.hpp"
 #include "runtime/base/clock.h"
+#include "runtime/base/float_mode.h"
+#include "runtime/base/forks.h"
 #include "runtime/fiber/alarm.h"
 #include "runtime/fiber/tile_box.h"
 #include "tbb/task_arena.h"
@@ -46,6 +48,19 @@ constexpr int64_t kSpinNanos = 60'000;
 constexpr int64_t kBusySpinNanos = 15'000;
 // How long a launched job waits for one of a host's threads.
 constexpr int64_t kOverdueNanos = 5'000'000;
+
+bool CanUseTbb() {
+#ifdef __SANITIZE_THREAD__
+  // oneTBB comes prebuilt, so the sanitizer cannot see it hand a task over.
+  return false;
+#else
+  // It would wait for the workers that it started before a fork.
+  static std::atomic<int> first_depth = -1;
+  int depth = -1;
+  return first_depth.compare_exchange_strong(depth, ForkDepth()) ||
+         depth == ForkDepth();
+#endif
+}
 
 class ArenaScheduler final
     : public Scheduler,
@@ -212,12 +227,8 @@ class ArenaScheduler final
   void StartWorker() {
     std::function<void()> task = WhileAlive(&ArenaScheduler::Work);
     if (enqueue_) return enqueue_(std::move(task));
-#ifdef __SANITIZE_THREAD__
-    // oneTBB comes prebuilt, so the sanitizer cannot see it hand a task over.
+    if (CanUseTbb()) return arena_.enqueue(std::move(task));
     std::thread(std::move(task)).detach();
-#else
-    arena_.enqueue(std::move(task));
-#endif
   }
   // A task for another thread, which may come to it after the runtime is gone.
   std::function<void()> WhileAlive(void (ArenaScheduler::*method)()) {
@@ -430,6 +441,7 @@ class ArenaScheduler final
     std::atomic<void*>& mailbox = seats_[seat].mailbox;
     spinners_.push_back(seat);
     Unlock();
+    const DefaultFloatMode float_mode;  // Tiles run on the thread's own stack.
     TileBox& box = boxes_[seat];
     box.Open(seats_[seat].caller_of);
     int64_t start = Now();

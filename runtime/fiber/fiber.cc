@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/base/float_mode.h"
 #include "runtime/fiber/job.h"
 #include "runtime/fiber/scheduler.h"
 
@@ -21,6 +22,9 @@ Fiber* Fiber::New() {
 }
 
 void Fiber::RunTasks() {
+  // A switch of context takes the mode along, so this lasts, and the thread
+  // gets its own back.
+  const DefaultFloatMode float_mode;
   while (true) {
     task_->RunOn(*this);
     Suspend(Request::kFinish);
@@ -42,6 +46,11 @@ void Fiber::Yield() { Suspend(Request::kYield); }
 void Fiber::RunInline(Fiber& child) {
   child_ = &child;
   Suspend(Request::kRunInline);
+}
+
+void Fiber::CallOnThread(absl::FunctionRef<void()> function) {
+  call_ = &function;
+  Suspend(Request::kCall);
 }
 
 bool Fiber::ReleaseStarters() {
@@ -72,6 +81,9 @@ bool Fiber::Resume(Fiber& first) {
         }
         break;
       }
+      case Request::kCall:
+        (*fiber->call_)();
+        break;
       case Request::kYield:
         fiber->job_->scheduler().MakeReady(*fiber);
         return true;

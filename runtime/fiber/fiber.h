@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "boost/intrusive/list_hook.hpp"
 #include "runtime/fiber/context.h"
@@ -51,6 +52,9 @@ class Fiber : private Waiter {
   // Runs `child` at once on this thread. This fiber is then its *starter*, and
   // goes on as soon as the child waits, ends or releases it.
   void RunInline(Fiber& child);
+  // Calls a host's function on the thread's own stack. It may need more than
+  // a fiber has, and any floating-point mode that it sets stays off the fiber.
+  void CallOnThread(absl::FunctionRef<void()> function);
   Fiber* starter() const { return starter_; }
   // Lets other threads take this fiber's starter, and that one's, and so on.
   // Returns whether there was one.
@@ -73,7 +77,7 @@ class Fiber : private Waiter {
 
  private:
   friend class Job;
-  enum class Request { kWait, kYield, kRunInline, kFinish };
+  enum class Request { kWait, kYield, kRunInline, kCall, kFinish };
 
   Fiber();
 
@@ -89,6 +93,7 @@ class Fiber : private Waiter {
   Request request_ = Request::kFinish;
   Event* event_ = nullptr;
   Fiber* child_ = nullptr;
+  const absl::FunctionRef<void()>* call_ = nullptr;
 };
 
 // Idle fibers. Making one takes two system calls, and reusing one takes none.

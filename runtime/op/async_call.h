@@ -25,13 +25,13 @@ class AsyncCall {
 
   virtual absl::Span<const Value> operands() const = 0;
   virtual void Complete(absl::StatusOr<std::vector<Value>> results) = 0;
+  // Sets what to do if the run gives up on the call before it completes.
+  virtual void OnCancel(std::function<void()> hook) = 0;
 
   // The rest may be used only while the op's `start` function runs.
 
   virtual const OpDef& op() const = 0;
   virtual const Attributes& attributes() const = 0;
-  // Sets what to do if the run gives up on the call before it completes.
-  virtual void OnCancel(std::function<void()> hook) = 0;
   // Completes the call once `delay` has passed on the run's clock.
   virtual void CompleteAfter(absl::Duration delay,
                              std::vector<Value> results) = 0;

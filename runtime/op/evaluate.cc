@@ -14,12 +14,18 @@ namespace {
 
 class SerialHost final : public KernelHost {
  public:
+  explicit SerialHost(uint64_t seed) : seed_(seed) {}
+
+  uint64_t Seed() const override { return seed_; }
   absl::Status CheckForStop() override { return absl::OkStatus(); }
   absl::Status ParallelFor(int64_t count,
                            absl::FunctionRef<void(int64_t)> tile) override {
     for (int64_t i = 0; i < count; ++i) tile(i);
     return absl::OkStatus();
   }
+
+ private:
+  const uint64_t seed_;
 };
 
 }  // namespace
@@ -28,7 +34,8 @@ absl::StatusOr<std::vector<Value>> Evaluate(const OpDef& op,
                                             std::vector<Value> operands,
                                             const Attributes& attributes,
                                             const EvaluateOptions& options) {
-  if (op.prepare == nullptr) return Invalid(op.name, " needs a run");
+  if (op.prepare == nullptr || (op.is_random && !options.seed))
+    return Invalid(op.name, " needs a run");
   const int num_operands = static_cast<int>(operands.size());
   std::vector<Type> results(op.num_results == kVariadic ? options.num_results
                                                         : op.num_results);
@@ -57,7 +64,7 @@ absl::StatusOr<std::vector<Value>> Evaluate(const OpDef& op,
 
   std::vector<uint32_t> slots(registers.size());
   std::iota(slots.begin(), slots.end(), 0);
-  SerialHost host;
+  SerialHost host(options.seed.value_or(0));
   KernelCall call(registers.data(), &host, options.budget);
   call.Select(slots.data(), slots.data() + num_operands,
               options.as_constants ? 0 : ~uint32_t{0});

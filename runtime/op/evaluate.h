@@ -1,6 +1,8 @@
 #ifndef MLRT_RUNTIME_OP_EVALUATE_H_
 #define MLRT_RUNTIME_OP_EVALUATE_H_
 
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,6 +18,7 @@ struct EvaluateOptions {
   // Whether to treat the operands as constants, and so pack them.
   bool as_constants = false;
   MemoryBudget* budget = nullptr;
+  std::optional<uint64_t> seed;  // Without one, a random op is refused.
 };
 
 // Applies an op's rules and calls its kernel once, on this thread. It serves

@@ -43,6 +43,7 @@ class KernelHost {
 
   // Whether any tile could go to another thread in this run.
   virtual bool HasOtherThreads() const { return false; }
+  virtual uint64_t Seed() const { return 0; }
 
  protected:
   ~KernelHost() = default;

@@ -71,9 +71,9 @@ struct PackedConstant {
 // Everything about one op. The verifier, the assembler, the passes, the
 // interpreter and the op reference all read this one definition.
 //
-// Unless it has effects, an op is a pure function of its operands and
-// attributes. Its result bits may not depend on threads, addresses, or whether
-// an operand is constant.
+// Unless it has effects, an op is a pure function of its operands, its
+// attributes and the run's seed. Its result bits may not depend on threads,
+// addresses, or whether an operand is constant.
 struct OpDef {
   std::string_view name;
   std::string_view summary;  // A sentence or two for the op reference.
@@ -112,6 +112,8 @@ struct OpDef {
   bool (*may_fail)(const RuleContext&) = nullptr;
   // The kernel may reuse the storage of operand 0, if it gets the last use.
   bool updates_in_place = false;
+  // Its results also depend on the run's seed (seed.h), so none is a constant.
+  bool is_random = false;
   // On f32 and f64, the op may be a step of the `fused` op.
   bool fuses = false;
   Batching batching = Batching::kNone;

@@ -130,6 +130,7 @@ absl::StatusOr<Value> Value::View(Value base, const Shape& shape,
   }
   MLRT_ASSIGN_OR_RETURN(SharingTensor * view, NewSharingTensor(data, budget));
   view->is_external = base.is_external();
+  view->is_borrowed = base.is_borrowed();
   // A view of a view skips the middle one, or a loop could build a long chain.
   const auto* middle = base.tensor()->capacity == 0
                            ? static_cast<SharingTensor*>(base.tensor())

@@ -34,6 +34,7 @@ struct Tensor : HeapObject {
   // another tensor or to the outside.
   size_t capacity = 0;
   bool is_external = false;  // The bytes are a constant's or a caller's.
+  bool is_borrowed = false;  // They are a caller's, who could change them.
   MemoryBudget* budget = nullptr;
   Shape shape;
 };
@@ -146,6 +147,7 @@ class Value {
   std::vector<int64_t> ToInts() const;
 
   bool is_external() const { return is_counted() && tensor()->is_external; }
+  bool is_borrowed() const { return is_counted() && tensor()->is_borrowed; }
   bool is_writable() const {
     return !is_counted() || (tensor()->capacity != 0 && is_sole_owner());
   }

@@ -171,7 +171,7 @@ class SeedWriter {
 
   // The file itself, a test's raw strings, or the cases of the passes.
   void AddProgramsIn(const std::filesystem::path& path) {
-    const MappedFile file = MapFile(path).value();
+    const FileContents file = ReadFile(path).value();
     if (path.extension() == ".mlasm") Add(file.bytes);
     const bool has_cases = path.extension() == ".txt";
     if (!has_cases && path.extension() != ".cc") return;

@@ -17,9 +17,9 @@
 namespace mlrt::tools {
 namespace {
 
+using internal::FileContents;
 using internal::Invalid;
-using internal::MapFile;
-using internal::MappedFile;
+using internal::ReadFile;
 using internal::WithContext;
 
 bool IsJson(std::string_view path) {
@@ -48,7 +48,7 @@ absl::Status Explain(const absl::Status& error, std::string_view bytes,
 }
 
 absl::StatusOr<Value> ReadNpyFile(const std::string& path, const Port& port) {
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
+  MLRT_ASSIGN_OR_RETURN(const FileContents file, ReadFile(path));
   const absl::StatusOr<Tensor> array = ParseNpy(file.bytes, file.owner);
   if (array.ok()) return ArrayFor(port, *array);
   return WithContext(Explain(array.status(), file.bytes, kNpy), path, ": '",
@@ -80,7 +80,11 @@ std::jthread PrepareToRead(std::string_view path) {
 
 absl::StatusOr<Values> ReadValues(const std::string& path, Ports ports) {
   MLRT_RETURN_IF_ERROR(CheckValuesPath(path));
-  MLRT_ASSIGN_OR_RETURN(const MappedFile file, MapFile(path));
+  MLRT_ASSIGN_OR_RETURN(
+      const FileContents file,
+      ReadFile(path, IsJson(path) ? kLargestJson : UINT64_MAX,
+               absl::StrCat("JSON holds at most ", kLargestJson >> 20,
+                            " MiB; use a .npz file")));
   absl::StatusOr<Values> values = IsJson(path)
                                       ? ParseJsonValues(file.bytes, ports)
                                       : ParseNpz(file.bytes, ports);

@@ -15,6 +15,7 @@ from ._errors import (
 )
 from ._model import Model, RunOptions, Session, from_bytes, load
 from ._ports import Port
+from ._stats import RunStats
 from ._stream import Stream
 
 __version__ = "0.1.0"  # As in pyproject.toml.
@@ -28,6 +29,7 @@ __all__ = [
     "NotFoundError",
     "Port",
     "RunOptions",
+    "RunStats",
     "Session",
     "Stream",
     "UnavailableError",

@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from . import _native
 from ._errors import InvalidArgumentError
 from ._ports import Port, make_ports, prepare
-from ._stream import Stream
+from ._stats import RunStats, fill
+from ._stream import Stream, Turns
 
 Path: TypeAlias = str | os.PathLike[str]
 AUTO_WINDOW = 0
@@ -24,6 +25,8 @@ class RunOptions(TypedDict, total=False):
     timeout: float | None  # Seconds, with the time in the queue.
     max_memory: int | None  # Bytes. Inputs and weights do not count.
     parallel_iterations: int | Literal["auto"] | None  # The window of every loop.
+    seed: int | None  # Of the random numbers. By default each run has a new one.
+    stats: RunStats | None
 
 
 def check_count(name: str, value: Any, most: int = MAX_INT64) -> int:
@@ -33,11 +36,13 @@ def check_count(name: str, value: Any, most: int = MAX_INT64) -> int:
     return int(value)
 
 
-def _limits(
+def _native_options(
     timeout: float | None = None,
     max_memory: int | None = None,
     parallel_iterations: int | Literal["auto"] | None = None,
-) -> tuple[float, int | None, int | None]:
+    seed: int | None = None,
+    stats: RunStats | None = None,
+) -> tuple[float, int | None, int | None, int | None, bool]:
     if timeout is None:
         timeout = math.inf
     elif math.isnan(timeout):
@@ -48,7 +53,13 @@ def _limits(
         parallel_iterations = AUTO_WINDOW
     elif parallel_iterations is not None:
         parallel_iterations = check_count("parallel_iterations", parallel_iterations)
-    return timeout, max_memory, parallel_iterations
+    if seed is not None:
+        if not hasattr(seed, "__index__") or not 0 <= int(seed) < 2**64:
+            raise InvalidArgumentError(
+                f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}"
+            )
+        seed = int(seed)
+    return timeout, max_memory, parallel_iterations, seed, stats is not None
 
 
 def _names(names: str | Iterable[str]) -> list[str]:
@@ -62,9 +73,15 @@ def _threads(threads: int | None) -> int | None:
 class _Runner:
     """What a model and a session have in common."""
 
-    def __init__(self, target: _native.Target, ports: Mapping[str, Port]) -> None:
+    def __init__(
+        self,
+        target: _native.Target,
+        ports: Mapping[str, Port],
+        turns: Turns | None = None,
+    ) -> None:
         self._target = target
         self._ports = ports
+        self._turns = turns
 
     def _new_run(
         self, inputs: Mapping[str, Any] | None, options: RunOptions
@@ -75,21 +92,24 @@ class _Runner:
             found = type(inputs).__name__
             raise TypeError(f"inputs must be a dict of values by name, not {found}")
         prepared = prepare(inputs, self._ports)
-        return _native.Run(self._target, prepared, *_limits(**options))
+        return _native.Run(self._target, prepared, *_native_options(**options))
 
     def run(
         self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
     ) -> dict[str, Any]:
         """Returns the outputs by name: arrays, lists of arrays, or None.
 
-        It releases the GIL. The input arrays must not change while it runs.
+        It releases the GIL.
         """
         run = self._new_run(inputs, options)
         is_main_thread = threading.get_ident() == threading.main_thread().ident
         # SIGINT stops the run, to no effect. If its handler does not raise,
         # the run starts again.
-        while (outputs := run.here(is_main_thread)) is None:
-            pass
+        try:
+            while (outputs := run.here(is_main_thread)) is None:
+                pass
+        finally:
+            fill(options.get("stats"), run)
         return outputs
 
     async def run_async(
@@ -98,7 +118,7 @@ class _Runner:
         """As run(), on the runtime's threads. Cancelling the task stops it."""
         run = self._new_run(inputs, options)
         run.start(None)
-        stream = Stream(run)
+        stream = Stream(run, options.get("stats"), self._turns)
         await anext(stream, None)  # Without a subscription, this is the end.
         return stream.result
 
@@ -114,7 +134,10 @@ class _Runner:
         """
         run = self._new_run(inputs, options)
         run.start(_names(outputs))
-        return Stream(run)
+        stream = Stream(run, options.get("stats"), self._turns)
+        if self._turns is not None:
+            self._turns.add(stream)
+        return stream
 
 
 class Session(_Runner):
@@ -143,11 +166,13 @@ class Model(_Runner):
             target = target.with_tuning(os.fsencode(tuning))
         self.inputs = make_ports(target.inputs())
         self.outputs = make_ports(target.outputs())
-        super().__init__(target, {port.name: port for port in self.inputs})
+        self.overridable_inputs = make_ports(target.overridable_inputs())
+        ports = self.inputs + self.overridable_inputs
+        super().__init__(target, {port.name: port for port in ports})
         self._threads = threads
 
     def session(self) -> Session:
-        return Session(self._target.new_session(), self._ports)
+        return Session(self._target.new_session(), self._ports, Turns())
 
     def to_bytes(self) -> bytes:
         """The contents of a .mlrt file that holds the compiled model."""

@@ -18,7 +18,7 @@ DTYPES = (
     *("uint8", "uint16", "uint32", "uint64"),
     *("float32", "float64", "float16", "bfloat16"),
 )
-BOOL, BFLOAT16 = DTYPES.index("bool"), DTYPES.index("bfloat16")
+BFLOAT16 = DTYPES.index("bfloat16")
 # A dtype's name is slow to get, and its hash is not.
 NUMBERS = {np.dtype(name): number for number, name in enumerate(DTYPES[:BFLOAT16])}
 
@@ -70,8 +70,11 @@ def _to_tensor(value: Any, port: Port) -> Tensor:
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
     elif isinstance(value, int | float | list | tuple | range):
-        array = _from_numbers(value, port.dtype)
+        array = _native.in_default_float_mode(lambda: _from_numbers(value, port.dtype))
     elif hasattr(value, "__dlpack__"):
+        # PyTorch negates some views by a flag, which DLPack does not carry.
+        if hasattr(value, "resolve_neg"):
+            value = value.resolve_neg()
         array = _native.from_dlpack(value)
     else:
         array = np.asarray(value)
@@ -85,9 +88,6 @@ def _to_tensor(value: Any, port: Port) -> Tensor:
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         if number == BFLOAT16:
             array = array.view(np.uint16)
-    if number == BOOL and array.view(np.uint8).max(initial=0) > 1:
-        # NumPy takes any byte but 0 as true, and the kernels need it to be 1.
-        array = array.view(np.uint8).astype(bool)
     if not (array.flags.c_contiguous and array.flags.aligned):
         array = array.copy()
     return number, array

@@ -2,15 +2,21 @@
 
 import asyncio
 import contextlib
+import contextvars
 import itertools
+import threading
+import time
 import weakref
 from typing import Any, Self
 
 from . import _native
 from ._errors import Error
+from ._stats import RunStats, fill
 
 # How soon a waiting main thread gets to Python's signal handlers.
 SIGNAL_SECONDS = 0.02
+# Time for a thread or a task that was just handed a stream to begin reading it.
+STALL_SECONDS = 2.0
 
 
 class _Listener:
@@ -50,6 +56,27 @@ async def _news(run: _native.Run) -> None:
     await _listeners[loop].wait(run)
 
 
+class Turns:
+    """The streams of one session. Each holds the session until its run has ended."""
+
+    def __init__(self) -> None:
+        self._streams: list[weakref.ref[Stream]] = []
+        self._lock = threading.Lock()
+
+    def add(self, stream: "Stream") -> None:
+        stream._note_reader()
+        with self._lock:
+            self._streams = [*self.open_streams(), weakref.ref(stream)]
+
+    def open_streams(self) -> list[weakref.ref["Stream"]]:
+        return [ref for ref in self._streams if (stream := ref()) and stream._run]
+
+
+# The sessions' streams that this task has read, or one that started it.
+_read_here: contextvars.ContextVar[frozenset[weakref.ref["Stream"]]]
+_read_here = contextvars.ContextVar("mlrt streams", default=frozenset())
+
+
 class Stream:
     """A loop's iterations as it runs, for `for` or `async for`.
 
@@ -57,9 +84,38 @@ class Stream:
     slow reader. Closing or dropping the stream stops the run.
     """
 
-    def __init__(self, run: _native.Run) -> None:
+    def __init__(
+        self, run: _native.Run, stats: RunStats | None, turns: Turns | None
+    ) -> None:
         self._run: _native.Run | None = run
         self._result: dict[str, Any] | None = None
+        self._stats = stats
+        self._ahead = turns.open_streams() if turns else []
+        self._reader: int | None = None  # The thread, if this holds a session.
+        self._last_read = 0.0
+
+    def _note_reader(self) -> None:
+        self._reader, self._last_read = threading.get_ident(), time.monotonic()
+        if weakref.ref(self) not in (read := _read_here.get()):
+            live = {ref for ref in read if ref()}
+            _read_here.set(frozenset({*live, weakref.ref(self)}))
+
+    def _check_for_deadlock(self, waiting_since: float, blocks_thread: bool) -> None:
+        """Raises if an earlier stream of the session needs the one who waits here."""
+        for ref in self._ahead:
+            if (
+                (ahead := ref())
+                and ahead._reader == threading.get_ident()
+                and (blocks_thread or ref in _read_here.get())
+                and time.monotonic() - max(waiting_since, ahead._last_read)
+                > STALL_SECONDS
+                and (run := ahead._run)
+                and run.has_iteration()
+            ):
+                raise Error(
+                    "the session has an open stream that waits for this reader: "
+                    "finish or close the stream first"
+                )
 
     @property
     def result(self) -> dict[str, Any]:
@@ -70,18 +126,25 @@ class Stream:
 
     def _take(self, run: _native.Run) -> dict[str, Any] | None:
         """The iteration that is the news, or None if the news is the end."""
+        self._ahead = []
+        if self._reader is not None:
+            self._note_reader()
         iteration = run.take_iteration()
         if iteration is None and (outputs := run.take_outputs()) is not None:
             self._run, self._result = None, outputs
+            fill(self._stats, run)
         return iteration
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> dict[str, Any]:
+        began = time.monotonic()
         try:
             while run := self._run:
-                if run.wait_for_news(SIGNAL_SECONDS) and (row := self._take(run)):
+                if not run.wait_for_news(SIGNAL_SECONDS):
+                    self._check_for_deadlock(began, blocks_thread=True)
+                elif row := self._take(run):
                     return row
         except BaseException:
             self.close()
@@ -92,9 +155,17 @@ class Stream:
         return self
 
     async def __anext__(self) -> dict[str, Any]:
+        began = time.monotonic()
         try:
             while run := self._run:
-                await _news(run)
+                try:
+                    async with asyncio.timeout(
+                        STALL_SECONDS / 4 if self._ahead else None
+                    ):
+                        await _news(run)
+                except TimeoutError:
+                    self._check_for_deadlock(began, blocks_thread=False)
+                    continue
                 if self._run and (row := self._take(run)):
                     return row
         except (Exception, asyncio.CancelledError):
@@ -115,11 +186,13 @@ class Stream:
         if run := self._cancel():
             while not run.wait_for_news(SIGNAL_SECONDS):
                 pass
+            fill(self._stats, run)
 
     async def aclose(self) -> None:
         """As close(), without blocking the event loop."""
         if run := self._cancel():
             await _news(run)
+            fill(self._stats, run)
 
     def __enter__(self) -> Self:
         return self

@@ -149,6 +149,8 @@ def map(
     item's turn, and ends the map. The actors end with the generator.
     """
     actors, threads = check_count("actors", actors), check_count("threads", threads)
+    if options.get("stats") is not None:
+        raise TypeError("map() takes no stats, as its runs are in other processes")
     window = check_count(
         "max_in_flight", 2 * actors if max_in_flight is None else max_in_flight
     )

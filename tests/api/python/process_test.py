@@ -7,7 +7,7 @@ import textwrap
 import unittest
 
 PRELUDE = """
-import asyncio, glob, os, signal, threading, time
+import asyncio, os, signal, threading, time
 import mlrt
 from programs import ENDLESS, SQUARES, assemble, example
 
@@ -22,15 +22,6 @@ def interrupt_soon():
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
     threading.Thread(target=wait).start()
-
-def others_work():
-    states = []
-    for path in glob.glob("/proc/self/task/*/stat"):
-        try:
-            states.append(open(path).read().split()[2])
-        except OSError:  # The thread has ended.
-            pass
-    return states.count("R") > 1
 """
 
 
@@ -101,17 +92,15 @@ class ProcessTest(unittest.TestCase):
             session, stream = count.session(), squares.stream(ENDLESS | {"bad": -1})
             count.run({"n": 1})
             next(stream)
-            while others_work():  # Until the stream's run only waits.
-                time.sleep(0.01)
             if os.fork() == 0:
                 print(count.run({"n": 3}, parallel_iterations=2)["sum"])
                 print(asyncio.run(count.session().run_async({"n": 4}))["sum"])
                 print(len(list(squares.stream({"n": 5, "bad": -1}))))
-                for use in [lambda: session.run({"n": 1}), lambda: next(stream)]:
-                    try:
-                        use()
-                    except mlrt.Error as error:
-                        print("fork" in str(error))
+                print(session.run({"n": 2})["sum"])
+                try:
+                    next(stream)
+                except mlrt.Error as error:
+                    print("fork" in str(error))
                 try:
                     interrupt_soon()
                     count.run(ENDLESS)
@@ -119,7 +108,7 @@ class ProcessTest(unittest.TestCase):
                     raise SystemExit
             print(os.wait()[1], next(stream)["squares"])
         """
-        self.check(script, "3 6 5 True True 0 1")
+        self.check(script, "3 6 5 1 True 0 1")
 
 
 if __name__ == "__main__":

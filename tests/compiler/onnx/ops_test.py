@@ -126,7 +126,7 @@ class OpsTest(harness.ModelTest):
 
 class RandomTest(unittest.TestCase):
     def draw(self, op, inputs=None, **attributes):
-        return run(one_node(op, inputs or {}, **attributes), inputs)[0]
+        return run(one_node(op, inputs or {}, **attributes), inputs, "--seed", "0")[0]
 
     def test_distributions(self):
         count = 100_001
@@ -159,6 +159,19 @@ class RandomTest(unittest.TestCase):
         self.assertEqual(set(kept), {0, 4})
         self.assertAlmostEqual(kept.mean(), 1, delta=0.03)
 
+    def test_uniform_draws_stay_below_their_bound(self):
+        for dtype, low, high in [(10, 0.0, 1.0), (10, -3.0, -2.0), (1, 1e7, 1e7 + 2)]:
+            drawn = self.draw(
+                "RandomUniform", shape=[50_000], dtype=dtype, low=low, high=high
+            )
+            top = np.nextafter(drawn.dtype.type(high), drawn.dtype.type(low))
+            self.assertEqual(drawn.max(), top)
+
+    def test_only_a_node_without_a_seed_differs_from_process_to_process(self):
+        for attributes, is_same in [({}, False), ({"seed": 0.0}, True)]:
+            model = one_node("RandomNormal", {}, shape=[4], **attributes)
+            self.assertEqual(np.array_equal(run(model), run(model)), is_same)
+
     def test_generator_is_philox(self):
         # Its published output for a key and a counter of zero is 6627e8d5 e169c58d bc57ac4c 9b00dbd8.
         drawn = self.draw("RandomUniform", shape=[2], seed=0.0, dtype=11)
@@ -172,10 +185,18 @@ class RandomTest(unittest.TestCase):
               row = Loop (n, "") <body = inner (int64 j, bool d) => (bool d, double[2] pair) {
                 a = RandomUniform <shape = [1], dtype = 11> ()  b = RandomUniform <shape = [1], dtype = 11> ()
                 pair = Concat <axis = 0> (a, b) }> }> }""")
-        serial = run(model, {"n": i64(40)}, "--threads", "1")
+        serial = run(model, {"n": i64(40)}, "--seed=7", "--threads", "1")
         self.assertEqual(np.unique(serial).size, 40 * 40 * 2)
         assert_same(
-            run(model, {"n": i64(40)}, "--threads", "4", "--parallel-iterations", "8"),
+            run(
+                model,
+                {"n": i64(40)},
+                "--seed=7",
+                "--threads",
+                "4",
+                "--parallel-iterations",
+                "8",
+            ),
             serial,
             0,
         )

@@ -67,8 +67,8 @@ class CasesTest : public testing::TestWithParam<std::string> {};
 
 TEST_P(CasesTest, PassesGiveTheTextShown) {
   ASSERT_OK_AND_ASSIGN(
-      const MappedFile file,
-      MapFile("tests/compiler/passes/cases/" + GetParam() + ".txt"));
+      const FileContents file,
+      ReadFile("tests/compiler/passes/cases/" + GetParam() + ".txt"));
   const std::vector<std::string_view> cases =
       absl::StrSplit(file.bytes, "\n=== ");
   ASSERT_GT(cases.size(), 1);

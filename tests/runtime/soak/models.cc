@@ -106,8 +106,8 @@ SoakModel Load(std::string name, std::string file, Values inputs) {
 SoakModel WithOutcomes(SoakModel model) {
   Session session(Runtime({.threads = 1}), model.program);
   for (int run = 0; run < SoakModel::kSessionRuns; ++run) {
-    model.expected.push_back(
-        Fingerprint(session.Run(model.inputs, {.parallel_iterations = 1})));
+    model.expected.push_back(Fingerprint(session.Run(
+        model.inputs, {.parallel_iterations = 1, .seed = kSoakSeed})));
   }
   return model;
 }

@@ -12,6 +12,9 @@
 
 namespace mlrt::internal {
 
+// Of every run, as some models draw random numbers.
+inline constexpr uint64_t kSoakSeed = 1;
+
 struct SoakModel {
   static constexpr int kSessionRuns = 3;
 

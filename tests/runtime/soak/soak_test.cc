@@ -103,7 +103,7 @@ class Caller {
 
   RunOptions Disturb(const SoakModel& model) {
     constexpr int64_t kWindows[] = {kAutoWindow, 1, 2, 7, 1'000'000};
-    RunOptions options;
+    RunOptions options = {.seed = kSoakSeed};
     if (OneIn(2))
       options.parallel_iterations = kWindows[Below(std::size(kWindows))];
     if (model.expected.empty() || OneIn(6))
