@@ -1,7 +1,9 @@
 """Starts and times each contender. A workload is a folder of files here."""
 
 import json
+import os
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -83,11 +85,11 @@ class Handwritten:
         return float(output_of(self.binary, folder, setting, burst_seconds))
 
 
-class Peer:
+class Worker:
     """A process that stays alive between turns; see worker.py."""
 
-    def __init__(self, name: str, package: str, *flags: str) -> None:
-        self.name = name
+    def __init__(self, package: str, flags: Sequence[str], xla_flags: str) -> None:
+        self.package = package
         prefix = output_of(
             "tools/build/install-prefix", f"bench/compare/{package}.lock"
         ).strip()
@@ -96,6 +98,7 @@ class Peer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | {"XLA_FLAGS": xla_flags},
         )
 
     def ask(self, *request: object) -> Any:
@@ -103,15 +106,38 @@ class Peer:
         print(json.dumps(request, default=str), file=self.process.stdin, flush=True)
         if reply := self.process.stdout.readline():
             return json.loads(reply)
-        raise SystemExit(f"{self.name} ended with status {self.process.wait()}")
+        raise SystemExit(f"{self.package} ended with status {self.process.wait()}")
+
+
+class Peer:
+    """XLA reads its flags at start-up, so each set of them has a worker of its own."""
+
+    def __init__(
+        self,
+        name: str,
+        package: str,
+        flags: Sequence[str] = (),
+        xla_flags: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name = name
+        self.workers = {
+            label: Worker(package, flags, value)
+            for label, value in {"": "", **(xla_flags or {})}.items()
+        }
 
     def results(self, folder: Path) -> Arrays:
         path = folder / f"{self.name}.npz"
-        self.ask("save", folder, path)
-        return dict(np.load(path))
+        results = {}
+        for label, worker in self.workers.items():
+            worker.ask("save", folder, path)
+            for setting, result in np.load(path).items():
+                results[f"{setting}, {label}" if label else setting] = result
+        return results
 
     def seconds(self, folder: Path, setting: str, burst_seconds: float) -> float:
-        return float(self.ask("time", folder, setting, burst_seconds))
+        setting, _, label = setting.partition(", ")
+        return float(self.workers[label].ask("time", folder, setting, burst_seconds))
 
     def close(self) -> None:
-        self.process.communicate()
+        for worker in self.workers.values():
+            worker.process.communicate()

@@ -1,7 +1,7 @@
 """Times mlrt, at its defaults, beside its peers and hand-written C++.
 
-Every setting of every contender is checked against NumPy, and the fastest one
-is kept. Then the contenders take short turns in shuffled rounds, and each turn
+Every setting of every contender is checked against NumPy, or for a model without
+a loop against mlrt, and the fastest one is kept. Then the contenders take short turns in shuffled rounds, and each turn
 is paired with mlrt's in the same round. Run it on an idle machine.
 """
 
@@ -21,23 +21,35 @@ import numpy as np
 
 from bench.compare import report
 from bench.compare.contenders import ROOT, Contender, Handwritten, Mlrt, Peer, output_of
+from bench.compare.layers import LAYERS
 from bench.compare.onnx_model import to_onnx
 from bench.compare.ops import numpy_ops
 from bench.compare.workloads import PROGRAMS, Workload, make_workloads
 
-PEERS = {
-    "ONNX Runtime": ["onnxruntime"],
-    "JAX": ["jax"],
-    "TensorFlow": ["tensorflow"],
-    "TensorFlow XLA": ["tensorflow", "--xla"],
-}
+# Each has XLA compile a whole loop into one piece of code.
+JAX_WHOLE_LOOPS = (
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+)
+TENSORFLOW_WHOLE_LOOPS = "--xla_cpu_use_thunk_runtime=false"
+PEERS = [
+    partial(Peer, "ONNX Runtime", "onnxruntime"),
+    partial(Peer, "JAX", "jax", [], {"whole loops": JAX_WHOLE_LOOPS}),
+    partial(Peer, "TensorFlow", "tensorflow"),
+    partial(
+        Peer,
+        "TensorFlow XLA",
+        "tensorflow",
+        ["--xla"],
+        {"whole loops": TENSORFLOW_WHOLE_LOOPS},
+    ),
+]
 FEWEST_ROUNDS = 6  # For a 95% interval.
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/compare/run", description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", choices=list(PROGRAMS), help="all by default"
+        "workloads", nargs="*", choices=[*PROGRAMS, *LAYERS], help="all by default"
     )
     parser.add_argument("--rounds", type=int, default=11, help="default: %(default)s")
     parser.add_argument(
@@ -110,6 +122,25 @@ def race(
     return report.Race(folder.name, best, seconds)
 
 
+def race_layers(
+    name: str, scratch: Path, mlrt: Mlrt, peer: Peer, options: argparse.Namespace
+) -> report.Race:
+    print(f"Timing {name}", file=sys.stderr)
+    graph, folder = LAYERS[name](), scratch / name
+    folder.mkdir()
+    (folder / "model.onnx").write_bytes(graph.to_onnx())
+    np.savez(folder / "inputs.npz", allow_pickle=False, **graph.inputs)
+    ours, theirs = mlrt.results(folder), peer.results(folder)
+    # Rounding an activation the other way moves a quantized model's output a lot.
+    tolerance = 0.05 if name.startswith("int8") else 1e-4
+    for result in theirs.values():
+        error = np.linalg.norm(result - ours["defaults"]) / np.linalg.norm(result)
+        if not error <= tolerance:
+            raise SystemExit(f"mlrt and {peer.name} differ by {error:.1e} on {name}")
+    choices: dict[Contender, list[str]] = {mlrt: list(ours), peer: list(theirs)}
+    return race(folder, choices, options.rounds, options.burst)
+
+
 def main() -> None:
     options = parse_options()
     if not options.binaries:
@@ -123,11 +154,9 @@ def main() -> None:
     binaries = (options.binaries or ROOT / "bazel-bin").resolve()
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        peers = [
-            stack.enter_context(closing(Peer(name, *flags)))
-            for name, flags in PEERS.items()
-        ]
-        contenders: list[Contender] = [Mlrt(binaries), *peers, Handwritten(binaries)]
+        peers = [stack.enter_context(closing(start())) for start in PEERS]
+        mlrt = Mlrt(binaries)
+        contenders: list[Contender] = [mlrt, *peers, Handwritten(binaries)]
         folders = [
             write_files(workload, scratch)
             for workload in make_workloads()
@@ -142,9 +171,17 @@ def main() -> None:
             print(f"Timing {folder.name}", file=sys.stderr)
             choices = {c: s[folder] for c, s in zip(contenders, settings)}
             races.append(race(folder, choices, options.rounds, options.burst))
+        layers = [
+            race_layers(name, scratch, mlrt, peers[0], options)
+            for name in LAYERS
+            if name in (options.workloads or LAYERS)
+        ]
         print(f"Timing took {time.monotonic() - start:.0f} s", file=sys.stderr)
-    print(report.markdown(races, list(PEERS)), end="")
-    if options.chart:
+    if races:
+        print(report.markdown(races, [peer.name for peer in peers]))
+    if layers:
+        print(report.markdown(layers, []))
+    if options.chart and races:
         options.chart.write_text(report.chart(races), encoding="utf-8")
 
 

@@ -3,11 +3,12 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnxruntime  # type: ignore[import-not-found]
 
 from bench.compare.ops import Tensor
 from bench.compare.worker import Settings, serve
-from bench.compare.workloads import Arrays, Workload
+from bench.compare.workloads import Arrays
 
 
 def run(session: onnxruntime.InferenceSession, inputs: Arrays) -> Tensor:
@@ -15,7 +16,7 @@ def run(session: onnxruntime.InferenceSession, inputs: Arrays) -> Tensor:
 
 
 def settings(folder: Path) -> Settings:
-    inputs = Workload.load(folder).inputs
+    inputs = dict(np.load(folder / "inputs.npz"))
     calls: Settings = {}
     for name, threads in (("1 thread", 1), ("all threads", 0)):
         options = onnxruntime.SessionOptions()

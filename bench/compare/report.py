@@ -60,13 +60,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def markdown(races: Sequence[Race], peers: Sequence[str]) -> str:
+    """The fastest of `peers`, if there are any, gets a column too."""
     others = [name for name in races[0].seconds if name != OURS]
-    ratios = {
-        race.workload: [
-            race.ratios(name) for name in (*others, min(peers, key=race.median))
-        ]
-        for race in races
-    }
+    ratios = {race.workload: [race.ratios(name) for name in others] for race in races}
+    for race in races if peers else ():
+        ratios[race.workload].append(race.ratios(min(peers, key=race.median)))
     ratios["geometric mean"] = [
         [statistics.geometric_mean(one_round) for one_round in zip(*column)]
         for column in zip(*ratios.values())
@@ -77,7 +75,7 @@ def markdown(races: Sequence[Race], peers: Sequence[str]) -> str:
             f"Each one's time over mlrt's: the median of {rounds} pairs (95% interval).",
             "Above 1, mlrt is faster.\n",
             table(
-                ["Workload", *others, "Fastest peer"],
+                ["Workload", *others, *(["Fastest peer"] if peers else [])],
                 ([name, *map(Estimate.of, row)] for name, row in ratios.items()),
             ),
             "Median milliseconds a call, and the setting that was fastest.\n",
