@@ -11,18 +11,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "api/access.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
 namespace {
 
-bool MayHaveRows(const Port& port) {
-  return !port.shape || (!port.shape->empty() && port.shape->front() < 0);
-}
-
-bool HasRows(const Port& port, const v1::Tensor& tensor) {
-  return MayHaveRows(port) && !tensor.shape().empty();
+bool HasRows(const Port& port) {
+  return port.shape && !port.shape->empty() && port.shape->front() < 0;
 }
 
 std::vector<int64_t> ShapeWithRows(const v1::Tensor& tensor, int64_t rows) {
@@ -72,34 +67,6 @@ absl::Status ShareOut(const v1::Tensor& joined, bool has_rows,
 
 }  // namespace
 
-absl::Status CheckBatchable(const Program& program) {
-  for (const Port& port : program.inputs()) {
-    if (port.is_list)
-      return Invalid("cannot batch input '", port.name, "', which is ",
-                     port.type);
-  }
-  if (std::ranges::none_of(program.inputs(), MayHaveRows))
-    return Invalid(
-        "cannot batch: no input has a first dimension that may vary");
-  for (const Port& port : program.outputs()) {
-    if (port.is_list || !MayHaveRows(port))
-      return Invalid("cannot batch: output '", port.name, "' is ", port.type,
-                     ", which has no row for each row of the inputs");
-  }
-  // A call's rows may run more than once.
-  const OpDef* with_effects = nullptr;
-  for (const Function& function :
-       Access::ExecutableOf(program).module.functions) {
-    Walk(function.body, [&](const Instruction& call) {
-      if (call.opcode == Opcode::kOp && call.op->has_effects)
-        with_effects = call.op;
-    });
-  }
-  if (with_effects != nullptr)
-    return Invalid("cannot batch: op '", with_effects->name, "' has effects");
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::string> Classify(const Program& program,
                                      const Values& inputs, int64_t& rows) {
   MLRT_RETURN_IF_ERROR(program.CheckInputs(inputs));
@@ -109,7 +76,7 @@ absl::StatusOr<std::string> Classify(const Program& program,
     const v1::Tensor* tensor = FindTensor(inputs, port.name);
     if (tensor == nullptr) {
       key += "none;";
-    } else if (!HasRows(port, *tensor)) {
+    } else if (!HasRows(port)) {
       absl::StrAppend(&key, "equal ", absl::StrJoin(tensor->shape(), ","), ";");
       key.append(static_cast<const char*>(tensor->data()), tensor->num_bytes());
     } else if (counted != nullptr && tensor->shape()[0] != rows) {
@@ -135,7 +102,7 @@ absl::StatusOr<Values> JoinInputs(const Program& program,
   for (const Port& port : program.inputs()) {
     const v1::Tensor* first = FindTensor(*calls[0], port.name);
     if (first == nullptr) continue;
-    const bool has_rows = HasRows(port, *first);
+    const bool has_rows = HasRows(port);
     MLRT_ASSIGN_OR_RETURN(
         const v1::Tensor joined,
         has_rows ? Join(calls, port.name, rows)

@@ -13,8 +13,6 @@
 
 namespace mlrt::internal {
 
-absl::Status CheckBatchable(const Program& program);
-
 // Counts the `rows` of one call. Returns what the calls of its batch have in
 // common.
 absl::StatusOr<std::string> Classify(const Program& program,

@@ -14,8 +14,12 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "api/access.h"
 #include "api/batch_rows.h"
+#include "api/callback.h"
+#include "api/rows/analysis.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/forks.h"
 #include "runtime/base/status.h"
 
 namespace mlrt {
@@ -25,7 +29,7 @@ namespace {
 using internal::Invalid;
 using internal::Now;
 
-constexpr int64_t kLargestBatch = 1 << 20;
+constexpr int64_t kLargestBatch = internal::rows::kMostRows;
 // A Cancellation has no callback, so those of pending calls are read this
 // often.
 constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
@@ -124,13 +128,24 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   Impl(Runtime runtime, Program program, BatchOptions options)
       : runtime_(std::move(runtime)),
         program_(std::move(program)),
-        options_(std::move(options)) {}
+        options_(std::move(options)),
+        why_unbatched_(internal::rows::CheckIndependence(
+                           Access::ExecutableOf(program_).module)
+                           .message()) {}
+
+  const std::string& why_unbatched() const { return why_unbatched_; }
 
   void Open() {
-    timer_ = std::thread([this] { KeepTime(); });
+    if (why_unbatched_.empty()) timer_ = std::thread([this] { KeepTime(); });
   }
 
   void Close() {
+    if (!why_unbatched_.empty()) return;
+    // The thread is gone, and may have held the lock. So nothing is destroyed.
+    if (is_inherited()) {
+      inherited_self_ = shared_from_this();
+      return;
+    }
     {
       absl::MutexLock lock(mutex_);
       is_closed_ = true;
@@ -140,9 +155,9 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   }
 
   void Add(const CallPtr& call) {
-    const RunOptions& own = call->options;
-    if (own.subscription || own.profile != nullptr || own.trace != nullptr)
-      return runtime_.Start(program_, call->inputs, own, std::move(call->done));
+    if (!MayShareARun(*call))
+      return runtime_.Start(program_, call->inputs, call->options,
+                            std::move(call->done));
     absl::StatusOr<std::string> key =
         internal::Classify(program_, call->inputs, call->rows);
     if (key.ok() && call->rows > options_.max_batch_size)
@@ -155,6 +170,18 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   }
 
  private:
+  bool is_inherited() const { return fork_depth_ != internal::ForkDepth(); }
+
+  bool MayShareARun(const Call& call) const {
+    const RunOptions& own = call.options;
+    const auto is_given = [&](const Port& port) {
+      return std::ranges::count(call.inputs, port.name, &NamedValue::name) > 0;
+    };
+    return why_unbatched_.empty() && !is_inherited() && !own.subscription &&
+           own.profile == nullptr && own.trace == nullptr &&
+           std::ranges::none_of(program_.overridable_inputs(), is_given);
+  }
+
   // No callback may run inside Start(). A run that is already cancelled takes
   // this one to a thread of the runtime.
   void Refuse(const absl::Status& error, RunCallback done) const {
@@ -230,11 +257,16 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
         if (RunStats* stats = call->options.stats) {
           *stats = batch->stats;
           stats->queue_time += launched - call->arrival;
+          stats->seed = call->options.seed.value_or(stats->seed);
+          stats->batch_rows = rows;
         }
-        std::exchange(call->done, nullptr)(
-            outputs.ok() ? internal::TakeRows(*outputs, rows, end - call->rows,
-                                              call->rows)
-                         : outputs.status());
+        // One callback that throws must not cost the others their answers.
+        internal::CallHostOrLog([&] {
+          std::exchange(call->done, nullptr)(
+              outputs.ok() ? internal::TakeRows(*outputs, rows,
+                                                end - call->rows, call->rows)
+                           : outputs.status());
+        });
       }
     }
   }
@@ -288,6 +320,9 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
   const Runtime runtime_;
   const Program program_;
   const BatchOptions options_;
+  const std::string why_unbatched_;
+  const int fork_depth_ = internal::ForkDepth();
+  std::shared_ptr<Impl> inherited_self_;
   std::thread timer_;
 
   absl::Mutex mutex_;
@@ -300,7 +335,6 @@ class Batcher::Impl : public std::enable_shared_from_this<Impl> {
 absl::StatusOr<Batcher> Batcher::Create(Runtime runtime, Program program,
                                         BatchOptions options) {
   MLRT_RETURN_IF_ERROR(CheckOptions(options));
-  MLRT_RETURN_IF_ERROR(internal::CheckBatchable(program));
   const auto impl = std::make_shared<Impl>(
       std::move(runtime), std::move(program), std::move(options));
   impl->Open();
@@ -313,6 +347,10 @@ Batcher::Batcher(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Batcher::Batcher(Batcher&&) noexcept = default;
 Batcher& Batcher::operator=(Batcher&&) noexcept = default;
 Batcher::~Batcher() = default;
+
+const std::string& Batcher::why_unbatched() const {
+  return impl_->why_unbatched();
+}
 
 void Batcher::Start(const Values& inputs, const RunOptions& options,
                     RunCallback done) const {

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,17 +31,17 @@ struct BatchOptions {
 };
 
 // Inputs whose first dimension may vary are joined along it, and every output
-// is split along it. So each row of the outputs must depend on only that row of
-// the inputs. Calls share a batch if their rows have equal shapes and their
-// other inputs, such as scalars, are equal.
+// is split along it. Calls share a batch if their rows have equal shapes and
+// their other inputs, such as scalars, are equal.
+//
+// A call gets the outputs that it would get alone. So unless the program is
+// proved to keep its rows apart, every call does run alone.
 //
 // No call fails for another's sake. If a batch fails, if one of its calls is
 // cancelled, or if one has used half of its time, each call runs again alone.
-// So a program whose host ops have effects is refused. A run that loses the
-// race to answer is stopped, but may outlast the callback and the batcher, so a
-// host op must keep alive what it uses.
 //
-// Thread-safe. It has one thread, which keeps time.
+// Thread-safe. It has one thread, which keeps time. A forked child lacks that,
+// so there each call runs alone.
 class Batcher {
  public:
   static absl::StatusOr<Batcher> Create(Runtime runtime, Program program,
@@ -50,8 +51,12 @@ class Batcher {
   // Calls that have not ended go on, each alone.
   ~Batcher();
 
+  // What keeps the program from being batched. Empty if it is batched.
+  const std::string& why_unbatched() const;
+
   // As Runtime::Start(). The stats are those of the run that answered. A call
-  // with a subscription, a profile or a trace is never batched.
+  // with a subscription, a profile, a trace or an overridable input is never
+  // batched.
   void Start(const Values& inputs, const RunOptions& options,
              RunCallback done) const;
 

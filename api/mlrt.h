@@ -104,6 +104,8 @@ struct RunStats {
   int64_t iterations = 0;
   absl::Duration queue_time;  // Spent waiting for its first thread.
   uint64_t seed = 0;          // As RunOptions::seed, it repeats the run.
+  // Of the batch that a Batcher ran it in, padding included. Otherwise 0.
+  int64_t batch_rows = 0;
 };
 
 // What one iteration of a loop added to the subscribed outputs. The next is not

@@ -1,10 +1,14 @@
 #include "api/batcher.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdint>
 #include <future>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -17,24 +21,24 @@
 namespace mlrt {
 namespace {
 
-using ::testing::Each;
-using Pending = std::future<absl::StatusOr<Values>>;
+using ::testing::HasSubstr;
 
-// Gives scale / x, and tells each element the size of its batch. A negative
-// element makes it endless.
+struct Pending {
+  absl::StatusOr<Values> get() { return outputs.get(); }
+
+  std::future<absl::StatusOr<Values>> outputs;
+  std::shared_ptr<RunStats> stats;
+};
+
+// Gives scale / x. A negative element holds up its run for ever.
 constexpr std::string_view kDivide = R"(
-  func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?], size: i64[?,?]) {
+  func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?]) {
     %least = reduce_min %x
     %endless = less %least, 0
-    %rows = dim %x {axis = 0}
-    %count = while %endless, %rows (%i, %n) {
-      %more = add %n, 1
-      yield true, %more
-    }
-    %y = div %scale, %x
-    %shape = shape %x
-    %size = expand %count, %shape
-    return %y, %size
+    %micros = where %endless, 1000000000000, 0
+    %quotient = div %scale, %x
+    %y = delay %quotient, %micros
+    return %y
   })";
 
 class BatcherTest : public ::testing::Test {
@@ -49,13 +53,16 @@ class BatcherTest : public ::testing::Test {
                    .value();
   }
 
-  Pending Start(const Values& inputs, const RunOptions& options = {}) {
+  Pending Start(const Values& inputs, RunOptions options = {}) {
     const auto promise =
         std::make_shared<std::promise<absl::StatusOr<Values>>>();
-    Pending outcome = promise->get_future();
-    batcher_->Start(inputs, options, [promise](absl::StatusOr<Values> outputs) {
-      promise->set_value(std::move(outputs));
-    });
+    Pending outcome = {promise->get_future(), std::make_shared<RunStats>()};
+    options.stats = outcome.stats.get();
+    batcher_->Start(
+        inputs, options,
+        [promise, stats = outcome.stats](absl::StatusOr<Values> outputs) {
+          promise->set_value(std::move(outputs));
+        });
     return outcome;
   }
 
@@ -71,7 +78,7 @@ class BatcherTest : public ::testing::Test {
                      int64_t batch_size) {
     const absl::StatusOr<Values> outputs = outcome.get();
     EXPECT_EQ(Read(outputs, "y"), y);
-    EXPECT_THAT(Read(outputs, "size"), Each(batch_size));
+    EXPECT_EQ(outcome.stats->batch_rows, batch_size);
   }
 
   Runtime runtime_{{.threads = 2}};
@@ -80,14 +87,14 @@ class BatcherTest : public ::testing::Test {
 
 TEST_F(BatcherTest, JoinsAndSplitsRows) {
   Create(4);
-  RunStats stats;
-  Pending first = Divide({1, 2}, {.stats = &stats});
+  Pending first = Divide({1, 2});
+  const std::shared_ptr<RunStats> stats = first.stats;
   std::this_thread::sleep_for(std::chrono::milliseconds(5));
   Pending second = Divide({3});
   Expect(Divide({4}), {15}, 4);
   Expect(std::move(first), {60, 30}, 4);
   Expect(std::move(second), {20}, 4);
-  EXPECT_GE(stats.queue_time, absl::Milliseconds(5));
+  EXPECT_GE(stats->queue_time, absl::Milliseconds(5));
 }
 
 TEST_F(BatcherTest, ACallThatDoesNotFitClosesTheBatch) {
@@ -140,14 +147,12 @@ TEST_F(BatcherTest, AnEndlessCallLeavesTheOthersHalfOfTheirTime) {
 TEST_F(BatcherTest, ASlowBatchGoesOnPastHalfOfItsTime) {
   // Only a batch can answer in time.
   Create(2, absl::InfiniteDuration(), {}, R"(
-    func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?], size: i64[?,?]) {
+    func @main(%x: i64[?,?], %scale: i64) -> (y: i64[?,?]) {
       %rows = dim %x {axis = 0}
       %is_alone = less %rows, 2
       %micros = where %is_alone, 1000000000, 2100000
       %y = delay %x, %micros
-      %shape = shape %x
-      %size = expand %rows, %shape
-      return %y, %size
+      return %y
     })");
   Pending first = Divide({1}, {.timeout = absl::Seconds(4)});
   Expect(Divide({2}), {2}, 2);
@@ -159,7 +164,7 @@ TEST_F(BatcherTest, ADeadlineFailsOnlyItsCall) {
   Pending patient = Divide({2});
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       Divide({-1}, {.timeout = absl::Microseconds(1)}).get().status()));
-  EXPECT_EQ(patient.wait_for(std::chrono::seconds(0)),
+  EXPECT_EQ(patient.outputs.wait_for(std::chrono::seconds(0)),
             std::future_status::timeout);
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       Divide({-1}, {.timeout = absl::Milliseconds(20)}).get().status()));
@@ -232,8 +237,8 @@ TEST_F(BatcherTest, ACallThatMeasuresItselfRunsAlone) {
   Create(2);
   Profile profile;
   std::string trace;
-  Expect(Divide({1}, {.profile = &profile}), {60}, 1);
-  Expect(Divide({2}, {.trace = &trace}), {30}, 1);
+  Expect(Divide({1}, {.profile = &profile}), {60}, 0);
+  Expect(Divide({2}, {.trace = &trace}), {30}, 0);
   EXPECT_FALSE(profile.ops.empty());
   EXPECT_FALSE(trace.empty());
 }
@@ -246,44 +251,76 @@ TEST_F(BatcherTest, ACallNeedsNoCallback) {
   Expect(Divide({2}), {30}, 2);
 }
 
-TEST_F(BatcherTest, RefusesEffectsWhichItMightRepeat) {
+TEST_F(BatcherTest, ACallbackThatThrowsLeavesTheOthersTheirAnswers) {
+  Create(2);
+  batcher_->Start(
+      {{"x", *Tensor::Of<int64_t>({1, 1}, {1})}, {"scale", Int(60)}}, {},
+      [](const absl::StatusOr<Values>&) { throw std::runtime_error("oops"); });
+  Expect(Divide({2}), {30}, 2);
+}
+
+TEST_F(BatcherTest, InAForkedChildEachCallRunsAlone) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer allows no threads after a fork.";
+#endif
+  Create(2);
+  const pid_t child = fork();
+  if (child == 0) {
+    Expect(Divide({2}), {30}, 0);
+    batcher_.reset();
+    _exit(HasFailure());
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(BatcherTest, AHostOpRunsOnceForEachCall) {
+  int calls = 0;
   const Program program = MustAssemble(
       "func @main(%x: i64[?]) -> (y: i64[?]) {\n note %x\n return %x\n }", true,
       {{.name = "note",
         .inputs = {{DType::kI64}},
         .has_effects = true,
-        .start = [](const OpCall& call) {
+        .start = [&](const OpCall& call) {
+          ++calls;
           call.Complete(std::vector<Tensor>());
         }}});
-  EXPECT_THAT(Batcher::Create(runtime_, program, {}).status(),
-              FailsWith("op 'note' has effects"));
+  batcher_ = Batcher::Create(runtime_, program, {}).value();
+  EXPECT_THAT(batcher_->why_unbatched(), HasSubstr("'note'"));
+  Expect(Start({{"x", Ints({1})}}), {1}, 0);
+  EXPECT_EQ(calls, 1);
 }
 
-TEST_F(BatcherTest, RefusesWhatCannotBeBatched) {
-  const auto create = [&](std::string_view text,
-                          const BatchOptions& options = {}) {
-    return Batcher::Create(runtime_, MustAssemble(text), options).status();
-  };
-  for (const int64_t size : {0, (1 << 20) + 1}) {
-    EXPECT_THAT(create(kDivide, {.max_batch_size = size}),
-                FailsWith("max_batch_size"));
+TEST_F(BatcherTest, WhatCannotBeBatchedRunsAloneAndHasNoLimitOfRows) {
+  for (const auto& [text, words] :
+       {std::pair("func @main(%x: i64[2]) -> (y: i64[2]) { return %x }",
+                  "no input"),
+        {"func @main(%x: i64[*]) -> (y: i64[*]) { return %x }", "known rank"},
+        {"func @main(%x: i64[?]) -> (y: i64[2]) { return [1, 2] }",
+         "output 'y'"}}) {
+    Create(1, absl::InfiniteDuration(), {}, text);
+    EXPECT_THAT(batcher_->why_unbatched(), HasSubstr(words));
+    Expect(Start({{"x", Ints({1, 2})}}), {1, 2}, 0);
   }
-  EXPECT_THAT(create(kDivide, {.allowed_batch_sizes = {4, 4, 8}}),
+}
+
+TEST_F(BatcherTest, RefusesBadOptionsAndUnevenRows) {
+  const auto create = [&](const BatchOptions& options) {
+    return Batcher::Create(runtime_, MustAssemble(kDivide), options).status();
+  };
+  for (const int64_t size : {0, (1 << 20) + 1})
+    EXPECT_THAT(create({.max_batch_size = size}), FailsWith("max_batch_size"));
+  EXPECT_THAT(create({.allowed_batch_sizes = {4, 4, 8}}),
               FailsWith("increase"));
-  EXPECT_THAT(create("func @main(%x: i64[2]) -> (y: i64[2]) { return %x }"),
-              FailsWith("no input"));
-  EXPECT_THAT(create("func @main(%x: i64[?]) -> (y: i64) { return 1 }"),
-              FailsWith("output 'y'"));
 
   Create(2, absl::ZeroDuration(), {}, R"(
     func @main(%a: i64[?], %b: i64[?]) -> (y: i64[?]) {
-      %y = concat %a, %b {axis = 0}
+      %y = add %a, %b
       return %y
     })");
   EXPECT_THAT(Start({{"a", Ints({1})}, {"b", Ints({1, 2})}}).get(),
               FailsWith("as many each"));
-  EXPECT_THAT(Start({{"a", Ints({1})}, {"b", Ints({1})}}).get(),
-              FailsWith("output 'y' has shape [2]"));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ TEST(LayoutTest, IsThatOfTheInlineNamespace) {
   EXPECT_EQ(sizeof(v1::Port), 120);
   EXPECT_EQ(sizeof(v1::Profile), 72);
   EXPECT_EQ(sizeof(v1::RunOptions), 176);
-  EXPECT_EQ(sizeof(v1::RunStats), 40);
+  EXPECT_EQ(sizeof(v1::RunStats), 48);
   EXPECT_EQ(sizeof(v1::RuntimeOptions), 40);
   EXPECT_EQ(sizeof(v1::Subscription), 56);
   EXPECT_EQ(sizeof(v1::Tensor), 16);

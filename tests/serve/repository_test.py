@@ -215,7 +215,6 @@ class RepositoryTest(ServerTest):
                 rows,
                 {"batching": {"max_batch_size": 4, "allowed_batch_sizes": [2]}},
             ),
-            ("cannot batch", SPIN, {"batching": {"max_batch_size": 4}}),
             (
                 "needs a 'shape'",
                 rows,

@@ -66,14 +66,15 @@ KEEPER = """
       return %y
     }"""
 STATE = {"state": [{"input": "state", "output": "next"}]}
-# Tells each row the size of its batch.
-BATCHED = """
-    func @main(%x: i64[?,?]) -> (y: i64[?,?], size: i64[?,?]) {
+DIVIDE = """
+    func @main(%x: i64[?,?]) -> (y: i64[?,?]) {
       %y = div 60, %x
-      %rows = dim %x {axis = 0}
-      %shape = shape %x
-      %size = expand %rows, %shape
-      return %y, %size
+      return %y
+    }"""
+RUNNING_SUM = """
+    func @main(%x: i64[?,?]) -> (y: i64[?,?]) {
+      %y = cum_sum %x, 0
+      return %y
     }"""
 EACH = {"stream_iterations": True}
 
@@ -343,8 +344,8 @@ class SequenceTest(ServerTest):
 
 
 class BatchingTest(ServerTest):
-    def sizes(self, model, values):
-        """For each value, the size of the batch that it ran in, or the error."""
+    def divide(self, model, values):
+        """The errors, and the sum of the sizes of the batches that the requests ran in."""
 
         def work(index):
             x = np.array([values[index]], i64)
@@ -354,16 +355,18 @@ class BatchingTest(ServerTest):
                 except InferenceServerException as error:
                     return "zero" if "zero" in error.message() else error
             self.assert_same_bits(result.as_numpy("y"), 60 // x)
-            return result.as_numpy("size")[0, 0]
+            return None
 
-        return in_parallel(len(values), work)
+        before = self.server.metric("mlrt_batch_rows_sum")
+        errors = [error for error in in_parallel(len(values), work) if error]
+        return errors, self.server.metric("mlrt_batch_rows_sum") - before
 
     def test_requests_of_both_protocols_share_batches(self):
-        self.add("plain", BATCHED)
-        self.add("full", BATCHED, batching={"max_batch_size": 3, "timeout": "1h"})
+        self.add("plain", DIVIDE)
+        self.add("full", DIVIDE, batching={"max_batch_size": 3, "timeout": "1h"})
         self.add(
             "padded",
-            BATCHED,
+            DIVIDE,
             batching={
                 "max_batch_size": 8,
                 "timeout": "1ms",
@@ -371,12 +374,12 @@ class BatchingTest(ServerTest):
             },
         )
         self.serve("--timeout=1h")
-        self.assertEqual(self.sizes("plain", [[1], [2], [3]]), [1, 1, 1])
+        self.assertEqual(self.divide("plain", [[1], [2], [3]]), ([], 0))
         self.assertEqual(
-            self.sizes("full", [[1], [2, 3], [4], [5, 6], [10], [12, 15]]), [3] * 6
+            self.divide("full", [[1], [2, 3], [4], [5, 6], [10], [12, 15]]), ([], 3 * 6)
         )
-        self.assertEqual(self.sizes("full", [[1], [0], [3]]), [1, "zero", 1])
-        self.assertEqual(self.sizes("padded", [[5]]), [4])
+        self.assertEqual(self.divide("full", [[1], [0], [3]]), (["zero"], 3))
+        self.assertEqual(self.divide("padded", [[5]]), ([], 4))
         self.assert_refused(
             self.client(),
             "INVALID_ARGUMENT",
@@ -384,6 +387,20 @@ class BatchingTest(ServerTest):
             "full",
             {"x": np.ones((4, 1), i64)},
         )
+
+    def test_a_model_that_mixes_its_rows_is_served_unbatched(self):
+        self.add("m", RUNNING_SUM, batching={"max_batch_size": 4, "timeout": "1h"})
+        self.serve()
+        self.server.wait_for_log(
+            "event=warning model=m .*without batching: .*cum_sum.* works across rows"
+        )
+
+        def work(index):
+            with Client(self.server, PROTOCOLS[index % 2]) as client:
+                result = client.infer("m", {"x": np.full((2, 1), index, i64)})
+            return result.as_numpy("y").ravel().tolist()
+
+        self.assertEqual(in_parallel(4, work), [[i, 2 * i] for i in range(4)])
 
 
 if __name__ == "__main__":

@@ -163,6 +163,9 @@ void Fill(const InferResponse& response, proto::InferResponse& message) {
   message.set_model_name(response.model);
   message.set_model_version(response.version);
   message.set_id(response.id);
+  if (response.seed)
+    (*message.mutable_parameters())["seed"].set_string_param(
+        absl::StrCat(*response.seed));
   for (const Output& output : response.outputs) {
     Fill(output.name, DatatypeName(output.tensor.dtype()),
          output.tensor.shape(), *message.add_outputs());

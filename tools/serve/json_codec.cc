@@ -361,6 +361,9 @@ JsonBody EncodeJsonResponse(const InferResponse& response) {
                    R"(,"model_version":)", JsonString(response.version));
   if (!response.id.empty())
     absl::StrAppend(&text, R"(,"id":)", JsonString(response.id));
+  if (response.seed)
+    absl::StrAppend(&text, R"(,"parameters":{"seed":")", *response.seed,
+                    R"("})");
   text += R"(,"outputs":[)";
   for (const auto& [name, tensor, is_binary] : response.outputs) {
     AppendTensorHeader(name, DatatypeName(tensor.dtype()), tensor.shape(),

@@ -91,6 +91,9 @@ struct ModelMetrics::Series {
   Histogram& memory = AddHistogram(
       "mlrt_run_peak_memory_bytes", "The most memory that a run held.", labels,
       {0x1p16, 0x1p18, 0x1p20, 0x1p22, 0x1p24, 0x1p26, 0x1p28, 0x1p30, 0x1p32});
+  Histogram& batch_rows = AddHistogram(
+      "mlrt_batch_rows", "Rows in the batch that answered a request.", labels,
+      {1, 2, 4, 8, 16, 32, 64, 128, 256});
   Gauge& active = AddGauge("mlrt_active_requests",
                            "Requests that are waiting or running.", labels);
   Gauge& sequences =
@@ -119,6 +122,7 @@ void ModelMetrics::CountRun(const RunStats& stats, absl::Duration run_time) {
   series_->queue_time.Observe(absl::ToDoubleSeconds(stats.queue_time));
   series_->run_time.Observe(absl::ToDoubleSeconds(run_time));
   series_->memory.Observe(stats.peak_memory);
+  if (stats.batch_rows > 0) series_->batch_rows.Observe(stats.batch_rows);
   series_->iterations.Increment(stats.iterations);
 }
 

@@ -1,9 +1,11 @@
 #include "tools/serve/protocol.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -43,6 +45,16 @@ std::optional<uint64_t> CountIn(const Parameter& value) {
   if (const auto* number = std::get_if<int64_t>(&value); number && *number >= 0)
     return *number;
   return std::nullopt;
+}
+
+std::optional<uint64_t> SeedIn(const Parameter& value) {
+  const auto* text = std::get_if<std::string_view>(&value);
+  if (text == nullptr) return CountIn(value);
+  uint64_t seed = 0;
+  const char* end = text->data() + text->size();
+  const auto [last, error] = std::from_chars(text->data(), end, seed);
+  if (error != std::errc() || last != end) return std::nullopt;
+  return seed;
 }
 
 absl::StatusOr<Tensor> Stack(const List& list, const Port& port) {
@@ -141,6 +153,11 @@ absl::Status SetParameter(std::string_view key, const Parameter& value,
     if (*count > 0)
       request.timeout =
           absl::Microseconds(std::min<uint64_t>(*count, INT64_MAX));
+  } else if (key == "seed") {
+    request.seed = SeedIn(value);
+    if (!request.seed)
+      return expected(
+          "a whole number from 0 to 2^64 - 1, or its digits as a string");
   } else if (key == "sequence_id") {
     const auto* text = std::get_if<std::string_view>(&value);
     if (text ? text->size() > kLongestSequenceId : !count)

@@ -41,6 +41,7 @@ struct InferRequest {
   Values inputs;
   std::vector<RequestedOutput> outputs;  // None means all.
   absl::Duration timeout = absl::InfiniteDuration();
+  std::optional<uint64_t> seed;
   std::string sequence_id;  // Empty outside a sequence.
   bool sequence_start = false;
   bool sequence_end = false;
@@ -62,6 +63,9 @@ struct InferResponse {
   std::string version;
   std::string id;
   std::vector<Output> outputs;
+  // If the model is random. It travels as decimal text, since many clients have
+  // no unsigned 64-bit number.
+  std::optional<uint64_t> seed;
   // The request's place in its model's queue, which it keeps while it is
   // encoded.
   std::shared_ptr<const void> place;

@@ -18,6 +18,7 @@ namespace mlrt::serve {
 namespace {
 
 using internal::Invalid;
+using internal::WithContext;
 
 constexpr absl::Duration kExpiryInterval = absl::Milliseconds(250);
 // A gRPC client hangs up at its deadline, which is a little before ours.
@@ -100,6 +101,11 @@ struct Service::Inference {
     }
     absl::StatusOr<InferResponse> response =
         outputs.ok() ? Respond(*outputs) : outputs.status();
+    if (started && version->program.is_random()) {
+      if (response.ok()) response->seed = stats.seed;
+      if (absl::IsInvalidArgument(outputs.status()))
+        response = WithContext(outputs.status(), "with seed ", stats.seed);
+    }
     if (response.ok()) {
       if (absl::Status room = caller.make_room(*response); !room.ok())
         response = std::move(room);
@@ -238,6 +244,7 @@ absl::StatusOr<Invocation> Service::Prepare(
   RunOptions options = {.cancellation = inference->caller.cancellation,
                         .max_memory = version->config.limits.max_memory,
                         .stats = &inference->stats};
+  options.seed = request.seed;
   if (request.stream_iterations) {
     if (!inference->caller.on_iteration)
       return Invalid("stream_iterations needs gRPC's ModelStreamInfer");

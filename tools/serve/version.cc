@@ -23,6 +23,9 @@ using internal::WithContext;
 
 // Made-up inputs may well make a loop endless.
 constexpr absl::Duration kBlindWarmUp = absl::Milliseconds(50);
+// Without a seed, a warm-up would take the first place in the series of a node
+// that has its own.
+constexpr uint64_t kWarmUpSeed = 0;
 
 absl::StatusOr<Tensor> Zeros(DType dtype, absl::Span<const int64_t> shape,
                              const Limits& limits) {
@@ -73,6 +76,12 @@ absl::Status ApplyConfig(const Runtime& runtime, Version& version) {
     MLRT_ASSIGN_OR_RETURN(
         version.batcher,
         Batcher::Create(runtime, version.program, *version.config.batching));
+    if (const std::string& why = version.batcher->why_unbatched();
+        !why.empty()) {
+      Log("warning", {{"model", version.model},
+                      {"version", version.number},
+                      {"message", "it is served without batching: " + why}});
+    }
   }
   return absl::OkStatus();
 }
@@ -101,7 +110,9 @@ void WarmUpWithZeros(const Version& version, const Runtime& runtime) {
   }
   runtime
       .Run(version.program, WithDefaults(version.initial_state, zeros),
-           {.timeout = kBlindWarmUp, .max_memory = limits.max_memory})
+           {.timeout = kBlindWarmUp,
+            .max_memory = limits.max_memory,
+            .seed = kWarmUpSeed})
       .IgnoreError();
 }
 
@@ -115,7 +126,9 @@ absl::Status WarmUpWithFile(const Version& version, const std::string& path,
       runtime
           .Run(version.program,
                WithDefaults(std::move(inputs), version.initial_state),
-               {.timeout = limits.timeout, .max_memory = limits.max_memory})
+               {.timeout = limits.timeout,
+                .max_memory = limits.max_memory,
+                .seed = kWarmUpSeed})
           .status();
   // The server may only have been busy.
   return absl::IsDeadlineExceeded(status)
