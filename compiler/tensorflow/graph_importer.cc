@@ -241,8 +241,12 @@ void GraphImporter::RunLoop(const Loop& loop, Activation& at) {
   };
   const auto look_up = [&](Edge Loop::Carried::* edge) {
     Items items;
-    for (const Loop::Carried& carried : loop.carried)
-      items.push_back(Dereference(Lookup(carried.*edge, at)));
+    for (const Loop::Carried& carried : loop.carried) {
+      const Item item = Lookup(carried.*edge, at);
+      const bool carries_reference =
+          at.graph.nodes[carried.merge].def->op() == "RefMerge";
+      items.push_back(carries_reference ? item : Dereference(item));
+    }
     return items;
   };
   const Items results = flow_.Loop(

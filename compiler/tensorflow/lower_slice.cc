@@ -155,7 +155,9 @@ constexpr Lowering kLowerings[] = {
 // The indices before an ellipsis count axes from the front and those after it
 // from the back, so the rank need not be known.
 Expr StridedSlice(Node& node, Expr x) {
-  const int64_t count = node.input(1).known_dim(0);
+  const int64_t count =
+      std::max({node.input(1).known_dim(0), node.input(2).known_dim(0),
+                node.input(3).known_dim(0)});
   if (count == kUnknownDim || count > kMostIndices) {
     node.Refuse("a strided slice with an unknown number of indices");
     return x;
