@@ -158,6 +158,9 @@ class ContextFinder {
         Fail(index, Contexts::kOutermost, "has the wrong number of inputs");
         return Role::kPlain;
       }
+      // With one branch there is nothing to choose.
+      if (op == "_SwitchN" && AttrOf(*node.def, "num_outs").i() == 1)
+        return Role::kPlain;
       const bool ends_loop =
           role == Role::kSwitch &&
           graph_.nodes[found_.SkipIdentities(node.inputs[1]).node].op ==

@@ -61,6 +61,7 @@ absl::StatusOr<Module> GraphImporter::Import() && {
   AddResults(RunGraph(model_.graph, bodies_.main, "", arguments));
   MLRT_RETURN_IF_ERROR(refusals_.status());
   MLRT_RETURN_IF_ERROR(builder_.status());
+  array_reads_.FindRemembering(function_, discoveries_.remembering_arrays);
   return std::move(module_);
 }
 

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/importing/limits.h"
+#include "compiler/tensorflow/array_reads.h"
 #include "compiler/tensorflow/bodies.h"
 #include "compiler/tensorflow/flow.h"
 #include "compiler/tensorflow/item.h"
@@ -27,13 +28,14 @@ struct Model;
 struct Discoveries {
   size_t size() const {
     return assigned_variables.size() + gradient_arrays.size() +
-           boxed_types.size();
+           boxed_types.size() + remembering_arrays.size();
   }
 
   std::set<std::string> assigned_variables;
   // The path of a TensorArray, and the source of a gradient of it.
   std::set<std::pair<std::string, std::string>> gradient_arrays;
   std::set<DType> boxed_types;
+  std::set<std::string> remembering_arrays;  // See array_reads.h.
 };
 
 // The name of the bool that says whether a variable has a value yet. Only those
@@ -65,6 +67,10 @@ class GraphImporter {
   struct Array {
     std::string path;
     bool grows = false;
+    bool reads_once = false;
+    size_t loop_depth = 0;  // Where it was made.
+    // The resource in which the elements that were read are set, if any is.
+    std::optional<int> read_marks;
     bool has_one_shape = false;  // Its elements have, once one is written.
     // Of a gradient, the array that it is the gradient of. A write to a
     // gradient adds to the element.
@@ -83,6 +89,7 @@ class GraphImporter {
   Builder& builder() { return builder_; }
   Flow& flow() { return flow_; }
   KnownIntegers& integers() { return integers_; }
+  ArrayReads& array_reads() { return array_reads_; }
   Discoveries& discoveries() { return discoveries_; }
   // Tells the node from all others, inlined copies included.
   const std::string& path() const { return path_; }
@@ -156,6 +163,7 @@ class GraphImporter {
   std::vector<Variable> variables_;
   std::map<std::string, int> variable_indices_;
   std::map<int, Array> arrays_;
+  ArrayReads array_reads_;
   std::string path_;
   int64_t serial_number_ = 0;
 };

@@ -36,6 +36,10 @@ absl::StatusOr<int> GraphImporter::FindVariable(const NodeDef& node,
   MLRT_RETURN_IF_ERROR(WithContext(initial.status(), "variable '", name, "'"));
   MLRT_ASSIGN_OR_RETURN(const DType dtype,
                         ToDType(AttrOf(node, "dtype").type()));
+  // TensorFlow takes a reference variable of no elements to have its value.
+  if (initial->is_none() && node.op() != "VarHandleOp" &&
+      declared.num_elements() == 0)
+    *initial = StandIn(dtype, declared).given;
   const bool is_assigned = discoveries_.assigned_variables.contains(name);
   Variable variable = {.name = name,
                        .type = Type::TensorOf(dtype, declared),

@@ -7,13 +7,23 @@
 namespace mlrt::internal::tensorflow {
 namespace {
 
-// The list's own element shape, unless `declared` is known to say more.
+// All that the list's own element shape and `declared` say.
 Expr BestShape(const Node& node, const Item& list, Expr declared) {
-  if (!declared || declared.rank() == 0) return list.element_shape;
-  const Shape own = node.KnownShape(list.element_shape);
-  return !own.has_rank() || node.KnownShape(declared).is_static()
-             ? declared
-             : list.element_shape;
+  const Expr own = list.element_shape;
+  if (!declared || declared.rank() == 0 || node.KnownShape(own).is_static())
+    return own;
+  if (own.rank() == 0 || node.KnownShape(declared).is_static()) return declared;
+  const Expr a = Cast(own, DType::kI64);
+  const Expr b = Cast(declared, DType::kI64);
+  const auto unless_scalar = [&](Expr dims, Expr other,
+                                 absl::FunctionRef<Expr()> merged) {
+    return Choose(
+        SameSize(Rank(dims), node.Int64(0)), [&] { return other; }, merged);
+  };
+  return unless_scalar(a, b, [&] {
+    return unless_scalar(b, a,
+                         [&] { return Op("max", {WithShapeOf(a, b), b}); });
+  });
 }
 
 }  // namespace

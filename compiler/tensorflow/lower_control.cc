@@ -14,6 +14,12 @@ void LowerNothing(Node& /*node*/) {}
 
 void LowerFirstInput(Node& node) { node.ReturnItems({node.item(0)}); }
 
+// Only one with a single input is left to be lowered.
+void LowerMerge(Node& node) {
+  node.ReturnItems(
+      {node.item(0), Item::Tensor(node.Constant(Value::Of(int32_t{0})))});
+}
+
 void LowerIdentity(Node& node) {
   node.ReturnItems({node.importer().Alias(node.item(0))});
 }
@@ -148,12 +154,12 @@ constexpr Lowering kLowerings[] = {
     {"Enter", LowerFirstInput},
     {"Exit", LowerFirstInput},
     {"LoopCond", LowerFirstInput},
-    {"Merge", LowerFirstInput, "", kMergeOutputs},
+    {"Merge", LowerMerge, "", kMergeOutputs},
     {"NextIteration", LowerFirstInput},
     {"RefEnter", LowerFirstInput},
     {"RefExit", LowerFirstInput},
     {"RefIdentity", LowerFirstInput},
-    {"RefMerge", LowerFirstInput, "", kMergeOutputs},
+    {"RefMerge", LowerMerge, "", kMergeOutputs},
     {"RefNextIteration", LowerFirstInput},
     {"RefSwitch", LowerFirstInput, "", kSwitchOutputs},
     {"Switch", LowerFirstInput, "", kSwitchOutputs},

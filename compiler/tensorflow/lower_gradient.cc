@@ -14,9 +14,11 @@ void LowerFromResult(Node& node) {
 
 Expr TanhGrad(Expr y, Expr dy) { return dy * (1 - y * y); }
 Expr SigmoidGrad(Expr y, Expr dy) { return dy * y * (1 - y); }
-Expr SqrtGrad(Expr y, Expr dy) { return dy * 0.5 / y; }
-Expr RsqrtGrad(Expr y, Expr dy) { return dy * -0.5 * y * y * y; }
-Expr ReciprocalGrad(Expr y, Expr dy) { return dy * -1 * y * y; }
+Expr SqrtGrad(Expr y, Expr dy) { return UnlessZero(dy, dy * 0.5 / y); }
+Expr RsqrtGrad(Expr y, Expr dy) {
+  return UnlessZero(dy, dy * -0.5 * y * y * y);
+}
+Expr ReciprocalGrad(Expr y, Expr dy) { return UnlessZero(dy, dy * -1 * y * y); }
 
 void LowerReluGrad(Node& node) {
   const Expr x = WithShapeOf(node.input(1), node.input(0));

@@ -1,5 +1,6 @@
 // The ops that pick or place elements by index or by condition.
 
+#include <cmath>
 #include <string>
 
 #include "compiler/tensorflow/node.h"
@@ -263,6 +264,9 @@ Expr Scatter(Expr x, Expr indices, Expr updates, std::string_view reduction) {
                         Cast(updates, DType::kF32), reduction),
                 x.dtype());
   }
+  // An update that is NaN is neither greater nor less.
+  if (reduction == "max") updates = ReplaceNan(updates, -INFINITY);
+  if (reduction == "min") updates = ReplaceNan(updates, INFINITY);
   if (reduction == "sub") return Scatter(x, indices, 0 - updates, "add");
   return Op("scatter_nd", {x, NotNegative(indices, "an index"), updates},
             {{"reduction", std::string(reduction)}});

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, activations and products.
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/compose/activations.h"
 #include "compiler/compose/einsum.h"
@@ -31,9 +32,6 @@ Expr UnitElu(Expr x) { return Elu(x, 1); }
 Expr Selu(Expr x) { return Elu(x, 1.6732632423543772) * 1.0507009873554805; }
 Expr L2Loss(Expr x) { return Op("reduce_sum", {x * x}) / 2; }
 
-Expr UnlessZero(Expr tested, Expr result) {
-  return Op("where", {Op("equal", {tested, 0}), 0, result});
-}
 Expr SquaredDifference(Expr x, Expr y) { return Square(x - y); }
 Expr DivNoNan(Expr x, Expr y) { return UnlessZero(y, x / y); }
 Expr MulNoNan(Expr x, Expr y) { return UnlessZero(y, x * y); }
@@ -89,11 +87,12 @@ void LowerShift(Node& node) {
                            8.0 * static_cast<double>(SizeOf(x.dtype())) - 1)}));
 }
 
-// Each bound is a scalar, or has the shape of `x`.
+// Each bound is a scalar, or has the shape of `x`. One that is NaN has no
+// effect.
 void LowerClip(Node& node) {
   const Expr x = node.input(0);
   const auto bound = [&](int i) {
-    const Expr given = node.input(i);
+    const Expr given = ReplaceNan(node.input(i), i == 1 ? -INFINITY : INFINITY);
     return Choose(
         SameSize(Rank(given), node.Int64(0)), [&] { return given; },
         [&] { return WithShapeOf(given, x); });
@@ -109,6 +108,13 @@ void LowerBiasAdd(Node& node) {
   const Expr x = WithRankAtLeast(node.input(0), 2);
   const bool is_last = node.OneOf("data_format", {"NHWC", "NCHW"}) == "NHWC";
   node.Return(x + OneForEach(node.input(1), x, is_last ? -1 : 1));
+}
+
+// Our products take no integers of fewer than 32 bits. The low bits of a wider
+// one are the same.
+Expr Widened(Expr x) {
+  return IsInteger(x.dtype()) && SizeOf(x.dtype()) < 4 ? Cast(x, DType::kI32)
+                                                       : x;
 }
 
 void LowerMatMul(Node& node) {
@@ -128,9 +134,10 @@ void LowerMatMul(Node& node) {
     b = Cast(b, a.dtype());
   }
   if (node.Flag(is_batch ? "adj_x" : "transpose_a")) a = MoveAxis(a, -1, -2);
-  node.Return(Op("matmul", {a, b},
-                 {{"transpose_b",
-                   int64_t{node.Flag(is_batch ? "adj_y" : "transpose_b")}}}));
+  const bool flips_b = node.Flag(is_batch ? "adj_y" : "transpose_b");
+  node.Return(Cast(Op("matmul", {Widened(a), Widened(b)},
+                      {{"transpose_b", int64_t{flips_b}}}),
+                   a.dtype()));
 }
 
 void LowerEinsum(Node& node) {

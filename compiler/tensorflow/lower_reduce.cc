@@ -85,6 +85,7 @@ void LowerLrn(Node& node) {
   const Expr means = Op("average_pool", {x * x},
                         {{"window", Ints{1, 2 * radius + 1}},
                          {"pads", Ints{0, radius, 0, radius}},
+                         {"padding", std::string("explicit_or_empty")},
                          {"count_padding", int64_t{1}}});
   const double alpha =
       node.Float("alpha", 1) * static_cast<double>(2 * radius + 1);

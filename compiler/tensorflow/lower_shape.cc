@@ -100,7 +100,12 @@ void LowerRange(Node& node) {
 }
 
 void LowerSqueeze(Node& node) {
-  const Ints axes = node.IntList("squeeze_dims");
+  // An axis may be named twice.
+  Ints axes = node.IntList("squeeze_dims");
+  const int rank = node.input(0).rank();
+  for (int64_t& axis : axes) axis += axis < 0 && axis >= -rank ? rank : 0;
+  std::ranges::sort(axes);
+  axes.erase(std::ranges::unique(axes).begin(), axes.end());
   node.Return(axes.empty() ? Op("squeeze", {node.input(0)})
                            : Op("squeeze", {node.input(0), axes}));
 }

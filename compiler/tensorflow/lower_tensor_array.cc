@@ -36,10 +36,58 @@ class Resource {
 
   Item Write(const Item& to, Expr index, Expr element) const {
     element = Fitting(node_, to, element);
+    if (array().read_marks) {
+      const Item marks = Resize(
+          Marks(), Op("max", {Length(to), Cast(index, DType::kI64) + 1}));
+      element = Require(element, Op("not", {IsSet(marks, index)}),
+                        "the element has already been read");
+    }
     if (!array().forward)
       return Set(to, index, element, {.grows = array().grows, .once = true});
     const Expr old = Get(node_, Item::List(to.value, ShapeOf(element)), index);
     return Set(to, index, Add(old, element), {});
+  }
+
+  void NoteWrite() const {
+    if (!array().forward)
+      node_.importer().array_reads().NoteWrite(array().path);
+  }
+
+  // `value`, which is what the node read at `indices`, in a run that fails if
+  // it may not read one of them again.
+  Expr NoteRead(Expr value, Expr indices) const {
+    if (array().forward) return value;
+    GraphImporter& importer = node_.importer();
+    ArrayReads& reads = importer.array_reads();
+    const size_t depth =
+        importer.flow().iterations().size() - array().loop_depth;
+    const bool is_one = node_.op() == "TensorArrayReadV3";
+    if (!array().reads_once) {
+      reads.NoteHarmlessRead(array().path);
+    } else if (depth == 0 && (is_one || node_.op() == "TensorArrayConcatV3" ||
+                              importer.integers().IsIota(indices))) {
+      reads.NoteRead(array().path, importer.path(), std::nullopt);
+    } else if (depth == 1 && is_one) {
+      reads.NoteRead(array().path, importer.path(), indices.id());
+    } else {
+      reads.NoteRepeatedRead(array().path);
+    }
+    if (!array().read_marks) return value;
+    const Expr all = Reshape(indices, Ints{-1});
+    Marks() = ForEach(
+        Size(all), Resize(Marks(), Length(list())),
+        [&](const Item& marks, Expr i) {
+          Expr index = Gather(all, i);
+          if (array().reads_once) {
+            index = Require(index, Op("not", {IsSet(marks, index)}),
+                            "the element was cleared when it was first read "
+                            "(see clear_after_read)");
+          }
+          return Set(marks, index, node_.Constant(Value::Of(true)), {});
+        });
+    // Otherwise the marks would be unused work, which may be dropped.
+    return Require(value, Op("equal", {Length(Marks()), Length(list())}),
+                   "an index is out of range");
   }
 
   // Otherwise an element that was not written cannot be read.
@@ -81,6 +129,10 @@ class Resource {
   }
 
  private:
+  Item& Marks() const {
+    return node_.importer().flow().resources()[*array().read_marks];
+  }
+
   Node& node_;
   int index_;
 };
@@ -92,10 +144,17 @@ void LowerTensorArray(Node& node) {
                      ElementShape(node, node.ShapeAttribute("element_shape"))),
              node.input(0));
   const std::string& path = node.importer().path();
+  node.importer().array_reads().NoteNew(path);
+  std::optional<int> marks;
+  if (node.importer().discoveries().remembering_arrays.contains(path))
+    marks = AddResource(node, NewList(node, DType::kBool, {}), {}).index;
   const Item handle =
       AddResource(node, list,
                   {.path = path,
                    .grows = node.Flag("dynamic_size"),
+                   .reads_once = node.Flag("clear_after_read", true),
+                   .loop_depth = node.importer().flow().iterations().size(),
+                   .read_marks = marks,
                    .has_one_shape = node.Flag("identical_element_shapes"),
                    .unwritten = list.value});
   const auto& gradients = node.importer().discoveries().gradient_arrays;
@@ -128,10 +187,14 @@ void LowerGradient(Node& node) {
   node.ReturnItems({Handle(index), node.item(1)});
 }
 
-void LowerRead(Node& node) { node.Return(Resource(node).Read(node.input(1))); }
+void LowerRead(Node& node) {
+  const Resource resource(node);
+  node.Return(resource.NoteRead(resource.Read(node.input(1)), node.input(1)));
+}
 
 void LowerWrite(Node& node) {
   const Resource resource(node);
+  resource.NoteWrite();
   resource.list() =
       resource.Write(resource.list(), node.input(1), node.input(2));
   node.Return(node.input(3));
@@ -164,11 +227,12 @@ Item Unstacked(Node& node, const Resource& resource, Expr rows) {
 
 void LowerScatter(Node& node) {
   const Resource resource(node);
+  resource.NoteWrite();
   Item& list = resource.list();
   const Expr rows = node.input(2);
   const Expr unwritten = resource.array().unwritten;
-  if (unwritten && unwritten.id() == list.value.id() &&
-      rows.dtype() == unwritten.dtype() &&
+  if (unwritten && !resource.array().read_marks &&
+      unwritten.id() == list.value.id() && rows.dtype() == unwritten.dtype() &&
       node.importer().integers().IsIota(node.input(1))) {
     list = Unstacked(node, resource, rows);
   } else {
@@ -182,6 +246,7 @@ void LowerScatter(Node& node) {
 
 void LowerSplit(Node& node) {
   const Resource resource(node);
+  resource.NoteWrite();
   Item& list = resource.list();
   const Expr pieces = SplitRows(node.input(1), node.input(2));
   const Expr count = Op("list_size", {pieces});
@@ -201,9 +266,11 @@ void LowerGather(Node& node) {
       ElementShape(node, node.ShapeAttribute("element_shape"));
   const Expr indices = WithRank(node.input(1), 1);
   const bool is_declared = node.KnownShape(declared).is_static();
-  node.Return(resource.ReadsAsList() || is_declared
-                  ? GatherElements(node, resource.list(), indices, declared)
-                  : Stack(node, resource.ReadAll(indices), declared));
+  const Expr rows =
+      resource.ReadsAsList() || is_declared
+          ? GatherElements(node, resource.list(), indices, declared)
+          : Stack(node, resource.ReadAll(indices), declared);
+  node.Return(resource.NoteRead(rows, node.input(1)));
 }
 
 void LowerConcat(Node& node) {
@@ -212,11 +279,18 @@ void LowerConcat(Node& node) {
   const Shape declared = rest.has_rank() && rest.rank() < kMaxRank
                              ? rest.WithAxis(0, kUnknownDim)
                              : Shape::Unranked();
-  const Item list = resource.ReadsAsList()
-                        ? resource.list()
-                        : resource.ReadAll(Iota(Length(resource.list())));
-  node.Return(ConcatElements(node, list, ElementShape(node, declared),
-                             node.Constant(Value::OfInts({}))));
+  const Expr all = Iota(Length(resource.list()));
+  const Item list =
+      resource.ReadsAsList() ? resource.list() : resource.ReadAll(all);
+  Exprs joined = ConcatElements(node, list, ElementShape(node, declared),
+                                node.Constant(Value::OfInts({})));
+  if (resource.array().has_one_shape) {
+    const Expr lengths = joined[1];
+    joined[0] = RequireAll(
+        joined[0], Op("equal", {lengths, Op("reduce_max", {lengths})}),
+        "the elements differ in shape (see identical_element_shapes)");
+  }
+  node.Return({resource.NoteRead(joined[0], all), joined[1]});
 }
 
 void LowerSize(Node& node) {

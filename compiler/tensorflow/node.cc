@@ -215,6 +215,15 @@ Expr Add(Expr a, Expr b) {
              : a + b;
 }
 
+Expr UnlessZero(Expr tested, Expr result) {
+  return Op("where", {Op("equal", {tested, 0}), 0, result});
+}
+
+Expr ReplaceNan(Expr x, double replacement) {
+  if (!IsFloat(x.dtype())) return x;
+  return Op("where", {Op("is_nan", {x}), replacement, x});
+}
+
 Expr ZerosLike(Expr x) {
   return WithShape(Op("expand", {ZeroLike(x), ShapeOf(x)}), x.type().shape);
 }

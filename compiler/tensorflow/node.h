@@ -109,6 +109,9 @@ class Node {
 // A tensor of `shape`, a vector, with `value` in every element.
 Expr Fill(const Node& node, Expr shape, Expr value);
 Expr ZerosLike(Expr x);
+// `result`, but 0 where `tested` is.
+Expr UnlessZero(Expr tested, Expr result);
+Expr ReplaceNan(Expr x, double replacement);
 // The sum of two tensors of one shape, which may be f16 or bf16.
 Expr Add(Expr a, Expr b);
 

@@ -182,7 +182,7 @@ class V1Test(unittest.TestCase):
         n = g.StridedSlice(g.Shape(x), [0], [1], [1], shrink_axis_mask=1)
         rows = g.TensorArrayV3(n, dtype=f32)
         filled = g.TensorArrayScatterV3(rows, g.Range(0, n, 1), x, rows + ":1")
-        out = g.TensorArrayV3(0, dtype=f32, dynamic_size=True)
+        out = g.TensorArrayV3(0, dtype=f32, dynamic_size=True, clear_after_read=False)
 
         def body(i, flow, _, rows, filled, out):
             row = g.Neg(g.TensorArrayReadV3(rows, i, filled))

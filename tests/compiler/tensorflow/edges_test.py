@@ -67,6 +67,30 @@ class ValuesTest(unittest.TestCase):
         self.assertIs(equal(ones(2), ones(3)), False)
         self.assertEqual(equal(ones(2), ones(1)), [True, True])
 
+    def test_a_bound_or_an_update_that_is_nan_has_no_effect(self):
+        assert_array_equal(run_op("ClipByValue", ROWS, f32(NAN), f32(NAN)), ROWS)
+        assert_array_equal(run_op("TensorScatterMax", ROWS, [[0, 0]], f32([NAN])), ROWS)
+
+    def test_a_gradient_of_zero_stays_zero(self):
+        for op, y in [("SqrtGrad", 0), ("RsqrtGrad", np.inf), ("ReciprocalGrad", NAN)]:
+            self.assertEqual(run_op(op, f32(y), f32(0)), 0)
+
+    def test_forms_that_our_ops_do_not_take(self):
+        g = Graph()
+        shorts = g.Cast([[300]], DstT=np.int16)
+        one_way = g.Merge(g._SwitchN(7, 0, num_outs=1))
+        partial = g.TensorListReserve([2, -1], 1, element_dtype=f32)
+        found = g.run(
+            [
+                g.MatMul(shorts, shorts),
+                one_way,
+                g.Size(g.LRN(ones(1, 1, 1, 0))),
+                g.Rank(g.Squeeze(ones(1, 1), squeeze_dims=[1, -1])),
+                g.Size(g.TensorListStack(partial, [-1, 3])),
+            ]
+        )
+        self.assertEqual(found, [300 * 300 % 2**16, 7, 0, 1, 6])
+
     def test_no_rank_is_needed(self):
         picks = i32([[1, 1], [0, 1], [1, 0]])
         assert_array_equal(
@@ -206,6 +230,41 @@ class ArraysTest(unittest.TestCase):
         self.assertEqual(g.run(y, n=i32(8)), 7)
         self.assertRaisesRegex(Failed, "already been written", g.run, y, n=i32(9))
 
+    def test_a_read_clears_its_element(self):
+        g = self.g
+
+        def read_in_a_loop(index, **attributes):
+            array, flow = self.array(3, **attributes)
+            flow = g.TensorArrayScatterV3(array, [0, 1, 2], ROWS, flow)
+            return g.v1_while(
+                array,
+                lambda i, *_: g.Less(i, 3),
+                lambda i, _, *state: [
+                    g.AddV2(i, 1),
+                    g.AddV2(_, g.TensorArrayReadV3(state[0], index(i), state[1])),
+                ],
+                [0, [0.0, 0.0]],
+                [array, flow],
+            )[1]
+
+        def halved(i):
+            return g.FloorDiv(i, 2)
+
+        each = read_in_a_loop(g.Identity)
+        assert_array_equal(g.run(each), ROWS.sum(0))
+        self.assertNotIn("list.is_set", g.compile(each, "--print-after=inline"))
+        self.assertRaisesRegex(Failed, "cleared", g.run, read_in_a_loop(halved))
+        kept = read_in_a_loop(halved, clear_after_read=False)
+        assert_array_equal(g.run(kept), ROWS[[0, 0, 1]].sum(0))
+
+    def test_an_element_that_was_read_cannot_be_written(self):
+        g, (array, flow) = self.g, self.array(2, element_shape=Dims())
+        read = g.TensorArrayReadV3(array, 0, flow)
+        flow = g.TensorArrayWriteV3(array, g.input("at", i32), read, flow)
+        y = g.TensorArraySizeV3(array, flow)
+        self.assertEqual(g.run(y, at=i32(1)), 2)
+        self.assertRaisesRegex(Failed, "already been read", g.run, y, at=i32(0))
+
     def test_an_unstack_may_fill_only_a_part(self):
         g = self.g
         array, flow = self.array(g.input("n", i32), identical_element_shapes=True)
@@ -217,7 +276,7 @@ class ArraysTest(unittest.TestCase):
             self.assertRaisesRegex(Failed, "range", g.run, y, n=i32(n), at=i32(at))
 
     def test_concat_undoes_split(self):
-        g, (array, flow) = self.g, self.array(3)
+        g, (array, flow) = self.g, self.array(3, clear_after_read=False)
         flow = g.TensorArraySplitV3(array, ROWS, i64([1, 0, 2]), flow)
         joined = g.TensorArrayConcatV3(array, flow)
         last = g.TensorArrayReadV3(array, 2, flow)

@@ -11,6 +11,7 @@ TYPES = {
     "float32": 1,
     "float64": 2,
     "int32": 3,
+    "int16": 5,
     "int64": 9,
     "bool": 10,
     "float16": 19,
