@@ -22,7 +22,7 @@ Expr ReciprocalGrad(Expr y, Expr dy) { return UnlessZero(dy, dy * -1 * y * y); }
 
 void LowerReluGrad(Node& node) {
   const Expr x = WithShapeOf(node.input(1), node.input(0));
-  node.Return(Op("where", {Op("greater", {x, 0}), node.input(0), 0}));
+  node.Return(node.input(0) * Cast(Op("greater", {x, 0}), x.dtype()));
 }
 
 void LowerSoftplusGrad(Node& node) {

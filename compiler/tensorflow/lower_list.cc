@@ -145,10 +145,18 @@ Item SetGrowing(const Item& list, Expr index, Expr row) {
 
 void LowerScatter(Node& node) {
   Item list = NewList(node, node.input(0).dtype(), node.input(2));
-  if (node.op() == "TensorListScatterV2")
-    list = Resize(list, Op("max", {node.input(3), 0}));
+  Expr indices = node.input(1);
+  if (node.op() == "TensorListScatterV2") {
+    // A size of -1 leaves it to the indices.
+    const Expr size = node.input(3);
+    indices = RequireAll(
+        indices,
+        Op("or", {Op("equal", {size, -1}), Op("less", {indices, size})}),
+        "an index is out of range for the list");
+    list = Resize(list, Op("where", {Op("equal", {size, -1}), 0, size}));
+  }
   const Expr rows = FittingRows(node, node.input(2), node.input(0));
-  node.ReturnItems({ScatterElements(list, node.input(1), rows, SetGrowing)});
+  node.ReturnItems({ScatterElements(list, indices, rows, SetGrowing)});
 }
 
 void LowerScatterInto(Node& node) {

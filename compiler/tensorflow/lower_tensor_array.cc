@@ -266,8 +266,12 @@ void LowerGather(Node& node) {
       ElementShape(node, node.ShapeAttribute("element_shape"));
   const Expr indices = WithRank(node.input(1), 1);
   const bool is_declared = node.KnownShape(declared).is_static();
+  // The array keeps what a gather says of its elements.
+  if (is_declared &&
+      !node.KnownShape(resource.list().element_shape).is_static())
+    resource.list().element_shape = declared;
   const Expr rows =
-      resource.ReadsAsList() || is_declared
+      resource.ReadsAsList()
           ? GatherElements(node, resource.list(), indices, declared)
           : Stack(node, resource.ReadAll(indices), declared);
   node.Return(resource.NoteRead(rows, node.input(1)));

@@ -75,6 +75,10 @@ class ValuesTest(unittest.TestCase):
         for op, y in [("SqrtGrad", 0), ("RsqrtGrad", np.inf), ("ReciprocalGrad", NAN)]:
             self.assertEqual(run_op(op, f32(y), f32(0)), 0)
 
+    def test_relu_multiplies_its_gradient(self):
+        found = run_op("ReluGrad", f32([np.inf, 2, 3]), f32([-1, -1, 1]))
+        assert_array_equal(found, [NAN, 0, 3])
+
     def test_forms_that_our_ops_do_not_take(self):
         g = Graph()
         shorts = g.Cast([[300]], DstT=np.int16)
@@ -166,6 +170,13 @@ class ErrorsTest(unittest.TestCase):
         self.assertEqual(g.run(y, x=ones(2), most=i32(1)).shape, (1, 2))
         self.assertRaisesRegex(Failed, "does not fit", g.run, y, x=ones(3), most=i32(1))
         self.assertRaisesRegex(Failed, "maximum size", g.run, y, x=ones(2), most=i32(0))
+
+    def test_a_scatter_stays_within_the_size_of_its_list(self):
+        g = Graph()
+        made = g.TensorListScatterV2(ROWS, [0, 3, 1], -1, g.input("n", i32))
+        y = g.TensorListLength(made)
+        self.assertEqual([g.run(y, n=i32(n)) for n in (-1, 5)], [4, 5])
+        self.assertRaisesRegex(Failed, "out of range", g.run, y, n=i32(3))
 
     def test_a_failed_assertion_shows_its_data(self):
         g = Graph()
