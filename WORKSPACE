@@ -10,6 +10,11 @@ interpreter_repository(
     lock = "//tests/serve:clients.lock",
 )
 
+interpreter_repository(
+    name = "tensorflow",
+    lock = "//tests/differential/tensorflow:tensorflow.lock",
+)
+
 [prefix_repository(
     name = sanitizer,
     build_file = "//tools/build:deps.BUILD",
