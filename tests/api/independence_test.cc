@@ -285,8 +285,8 @@ TEST_F(IndependenceTest, RandomProgramsGiveEachCallItsOwnAnswer) {
       "$y.s = shape $b | $y = reshape $a, $y.s",
       "$y.s = concat $d, $e | $y = expand $a, $y.s",
       "$y.s = concat $d, [1], [1] | $y = tile $a, $y.s",
-      "$y.i = arg_max $b {axis = $p, keep_dims = 1} | $y = gather_elements $a, "
-      "$y.i {axis = $q}",
+      R"($y.i = arg_max $b {axis = $p, keep_dims = 1}
+         $y = gather_elements $a, $y.i {axis = $q})",
       "$y.l = list_split $a {axis = $p} | $y = list_stack $y.l"};
   constexpr std::string_view kDims[] = {"%n1", "%n1", "%t1", "[-1]", "[-1]",
                                         "[0]", "[1]", "[2]", "[4]"};

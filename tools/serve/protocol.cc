@@ -51,8 +51,9 @@ std::optional<uint64_t> SeedIn(const Parameter& value) {
   const auto* text = std::get_if<std::string_view>(&value);
   if (text == nullptr) return CountIn(value);
   uint64_t seed = 0;
-  const char* end = text->data() + text->size();
-  const auto [last, error] = std::from_chars(text->data(), end, seed);
+  const char* first = text->data();
+  const char* end = first + text->size();
+  const auto [last, error] = std::from_chars(first, end, seed);
   if (error != std::errc() || last != end) return std::nullopt;
   return seed;
 }
