@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "kernels/conv_operands.h"
@@ -32,10 +33,25 @@ class TransposedConvolution {
         columns_(outputs_ * window.taps()) {}
 
   absl::Status operator()(KernelCall& call) const {
+    // An element of the result sums a term for each window that covers it.
+    const int64_t terms = std::min(window_.taps(), window_.windows());
+    if (!std::is_same_v<T, float> || terms <= simd::kLongestChain) {
+      return SumInto(call, call.out<T>());
+    }
+    const int64_t size = call.result().num_elements();
+    MLRT_ASSIGN_OR_RETURN(Value totals, call.Scratch(size * sizeof(double)));
+    MLRT_RETURN_IF_ERROR(SumInto(call, totals.mutable_data<double>()));
+    std::copy_n(totals.data<double>(), size, call.out<T>());
+    return absl::OkStatus();
+  }
+
+ private:
+  template <typename Total>
+  absl::Status SumInto(KernelCall& call, Total* result) const {
     const int64_t elements = window_.elements();
     const int64_t channels = groups_ * outputs_;
     for (int64_t plane = 0; plane < samples_ * channels; ++plane) {
-      std::fill_n(call.out<T>() + plane * elements, elements,
+      std::fill_n(result + plane * elements, elements,
                   has_bias_ ? call.in<T>(2)[plane % channels] : T{0});
     }
     if (call.operand(0).num_elements() == 0) return absl::OkStatus();
@@ -63,13 +79,12 @@ class TransposedConvolution {
             .c_stride = columns_,
         };
         MLRT_RETURN_IF_ERROR(Multiply(call.host(), product));
-        AddWindows(product, first, call.out<T>() + group * outputs_ * elements);
+        AddWindows(product, first, result + group * outputs_ * elements);
       }
     }
     return absl::OkStatus();
   }
 
- private:
   absl::Status Multiply(KernelHost& host,
                         const simd::Product<T>& product) const {
     MLRT_RETURN_IF_ERROR(host.CheckForStop());
@@ -87,8 +102,9 @@ class TransposedConvolution {
 
   // Adds the product's rows, which start at window `first`, to a group's
   // planes.
+  template <typename Total>
   void AddWindows(const simd::Product<T>& product, int64_t first,
-                  T* planes) const {
+                  Total* planes) const {
     const int64_t elements = window_.elements();
     const int64_t taps = window_.taps();
     const int64_t step = window_.step();
@@ -103,7 +119,7 @@ class TransposedConvolution {
             place, [&](int64_t tap, int64_t element, int64_t count) {
               for (int64_t plane = begin; plane < end; ++plane) {
                 const T* const from = row + plane * taps + tap;
-                T* const to = planes + plane * elements + element;
+                Total* const to = planes + plane * elements + element;
                 for (int64_t t = 0; t < count; ++t) to[t * step] += from[t];
               }
             });

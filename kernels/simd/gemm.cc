@@ -3,6 +3,7 @@
 
 #include "kernels/simd/gemm.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -278,9 +279,8 @@ void MultiplyManyRows(const Product<T>& p) {
 }
 
 template <typename T>
-MultiplyFunction<T> Select(Layout layout, const Product<T>& p) {
+MultiplyFunction<T> SelectForOneChain(Layout layout, const Product<T>& p) {
   if (layout == Layout::kDots) return MultiplyDots<T>;
-  if (layout == Layout::kDepthwise) return MultiplyDepthwise<T>;
   if (layout == Layout::kColumns) return MultiplyManyRows<T, Layout::kColumns>;
   const bool is_packed = layout == Layout::kPanels;
   if (p.rows > kTileRows) {
@@ -296,6 +296,67 @@ MultiplyFunction<T> Select(Layout layout, const Product<T>& p) {
                                  p.depth * p.b_stride * sizeof(T) > (64 << 10);
   return is_large_and_wide ? MultiplyInBands<T>
                            : MultiplyFewRows<T, Layout::kRows>;
+}
+
+// The most elements of a long product that are summed at once. It is about what
+// ProductTiling leaves in a tile of that depth.
+template <typename T>
+constexpr int64_t kLongTileSize = (16 << 10) / sizeof(T);
+
+// Adds up the chains of one tile in f64.
+template <typename T>
+HWY_NOINLINE void SumChains(Layout layout, const Product<T>& p) {
+  const int64_t size = p.rows * p.columns;
+  const bool is_by_columns =
+      layout == Layout::kColumns || layout == Layout::kDots;
+  HWY_ALIGN T sums[kLongTileSize<T>];
+  HWY_ALIGN double totals[kLongTileSize<T>];
+  std::fill_n(totals, size, 0);
+  Product<T> chain = p;
+  chain.c = sums;
+  chain.c_stride = p.columns;
+  for (int64_t k = 0; k < p.depth; k += kLongestChain) {
+    chain.a = p.a + k;
+    chain.b = p.b + (is_by_columns ? k : k * p.b_stride);
+    chain.depth = HWY_MIN(kLongestChain, p.depth - k);
+    SelectForOneChain(layout, chain)(chain);
+    chain.start = nullptr;
+    for (int64_t i = 0; i < size; ++i) totals[i] += sums[i];
+  }
+  for (int64_t i = 0; i < p.rows; ++i) {
+    std::copy_n(totals + i * p.columns, p.columns, p.c + i * p.c_stride);
+  }
+}
+
+template <typename T, Layout kLayout>
+void MultiplyLong(const Product<T>& p) {
+  constexpr bool kIsByColumns =
+      kLayout == Layout::kColumns || kLayout == Layout::kDots;
+  const int64_t rows = HWY_MIN(p.rows, kLongTileSize<T> / kWidth<T>);
+  const int64_t columns = kLongTileSize<T> / rows / kWidth<T> * kWidth<T>;
+  for (int64_t i = 0; i < p.rows; i += rows) {
+    for (int64_t j = 0; j < p.columns; j += columns) {
+      Product<T> tile = p;
+      tile.rows = HWY_MIN(rows, p.rows - i);
+      tile.columns = HWY_MIN(columns, p.columns - j);
+      tile.a += i * p.a_stride;
+      tile.b += kIsByColumns ? j * p.b_stride : j / kWidth<T> * p.panel_stride;
+      tile.c += i * p.c_stride + j;
+      if (tile.start != nullptr) tile.start += i * p.start_stride + j;
+      SumChains(kLayout, tile);
+    }
+  }
+}
+
+template <typename T>
+MultiplyFunction<T> Select(Layout layout, const Product<T>& p) {
+  if (layout == Layout::kDepthwise) return MultiplyDepthwise<T>;
+  if (p.depth <= kLongestChain) return SelectForOneChain(layout, p);
+  // In the order of Layout.
+  constexpr MultiplyFunction<T> kLong[] = {
+      MultiplyLong<T, Layout::kRows>, MultiplyLong<T, Layout::kColumns>,
+      MultiplyLong<T, Layout::kPanels>, MultiplyLong<T, Layout::kDots>};
+  return kLong[static_cast<int>(layout)];
 }
 
 template <typename T>

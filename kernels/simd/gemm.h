@@ -10,7 +10,8 @@ namespace mlrt::internal::simd {
 // Where the right-hand matrix keeps its element (k, j), and how to sum.
 //
 // The first three give the same bits: an element of the result is one chain of
-// multiply-adds in the order of k, however the product is cut into tiles.
+// multiply-adds in the order of k, however the product is cut into tiles. Past
+// kLongestChain terms, it is a sum of such chains.
 enum class Layout : uint8_t {
   kRows,     // At b[k * b_stride + j].
   kColumns,  // At b[j * b_stride + k].
@@ -44,6 +45,10 @@ struct Product {
 
 template <typename T>
 using MultiplyFunction = void (*)(const Product<T>&);
+
+// A running sum rounds more off each term as it grows: in f32, up to a part in
+// 8,000 after this many. So a longer sum is made of chains of this length.
+inline constexpr int64_t kLongestChain = 4096;
 
 // The tallest tile that fits the registers. Multiples of it run fastest.
 inline constexpr int kTileRows = 6;

@@ -130,8 +130,8 @@ void MultiplyDots(const Product<T>& p) {
 }
 
 // Row `i`, in steps of kVectors vectors from column `j` on. Returns the first
-// column that is left.
-template <int kVectors, typename T, typename D>
+// column that is left. With kAdds, the sums are added to what `c` holds.
+template <int kVectors, bool kAdds, typename T, typename D>
 HWY_INLINE int64_t DepthwiseRow(D d, const Product<T>& p, int64_t i,
                                 int64_t j) {
   constexpr int64_t kStep = hn::MaxLanes(D());
@@ -152,19 +152,34 @@ HWY_INLINE int64_t DepthwiseRow(D d, const Product<T>& p, int64_t i,
       }
     }
     MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      hn::StoreU(sums[v], d, p.c + i * p.c_stride + j + v * kStep);
+      T* const c = p.c + i * p.c_stride + j + v * kStep;
+      hn::StoreU(kAdds ? hn::Add(hn::LoadU(d, c), sums[v]) : sums[v], d, c);
     }
   }
   return j;
 }
 
-template <typename T>
-void MultiplyDepthwise(const Product<T>& product) {
+template <bool kAdds, typename T>
+void DepthwiseChains(const Product<T>& product) {
   const Product<T> p = product;  // Stores cannot change a copy.
   for (int64_t i = 0; i < p.rows; ++i) {
-    int64_t j = DepthwiseRow<4>(hn::ScalableTag<T>(), p, i, 0);
-    j = DepthwiseRow<1>(hn::ScalableTag<T>(), p, i, j);
-    DepthwiseRow<1>(hn::CappedTag<T, 1>(), p, i, j);
+    int64_t j = DepthwiseRow<4, kAdds>(hn::ScalableTag<T>(), p, i, 0);
+    j = DepthwiseRow<1, kAdds>(hn::ScalableTag<T>(), p, i, j);
+    DepthwiseRow<1, kAdds>(hn::CappedTag<T, 1>(), p, i, j);
+  }
+}
+
+template <typename T>
+void MultiplyDepthwise(const Product<T>& p) {
+  Product<T> chain = p;
+  chain.depth = HWY_MIN(kLongestChain, p.depth);
+  DepthwiseChains<false>(chain);
+  chain.start = nullptr;
+  for (int64_t k = kLongestChain; k < p.depth; k += kLongestChain) {
+    chain.a = p.a + k * p.columns;
+    chain.b = p.b + k * p.b_stride;
+    chain.depth = HWY_MIN(kLongestChain, p.depth - k);
+    DepthwiseChains<true>(chain);
   }
 }
 
