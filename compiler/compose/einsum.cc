@@ -118,22 +118,35 @@ Exprs DimsOf(const Term& term, std::string_view labels) {
   return dims;
 }
 
-// The term as [..., batch, rows, columns], with one axis each for the last two.
-Expr AsMatrices(const Term& term, const std::string& batch,
-                const std::string& rows, const std::string& columns) {
-  const Expr x = Arrange(term, kEllipsis + batch + rows + columns);
-  if (rows.size() == 1 && columns.size() == 1) return x;
+// The term as matrices. Its last axes are `rows` and then `columns`.
+Expr AsMatrices(const Term& term, const std::string& rows,
+                const std::string& columns) {
+  if (rows.size() == 1 && columns.size() == 1) return term.x;
   const auto product = [&](std::string_view labels) {
-    Expr size = x.Int(1);
+    Expr size = term.x.Int(1);
     for (const Expr& dim : DimsOf(term, labels)) size = size * dim;
     return size;
   };
-  return ReshapeTail(x, rows.size() + columns.size(),
+  return ReshapeTail(term.x, rows.size() + columns.size(),
                      {product(rows), product(columns)});
 }
 
+// Stretches `term` to the size that `other` has, along each of `labels` where
+// its own is 1. The labels follow the ellipsis.
+Expr Stretch(Term term, const Term& other, std::string_view labels) {
+  for (char label : labels) {
+    const int64_t axis = term.Axis(label);
+    const int64_t own = term.x.known_dim(axis);
+    if (own > 1 || other.x.known_dim(other.Axis(label)) == 1) continue;
+    const Ints ones(-axis - 1, 1);
+    term.x =
+        Op("expand", {term.x, Vector({Dim(other.x, other.Axis(label)), ones})});
+  }
+  return term.x;
+}
+
 // Multiplies two terms, and sums over the labels that are not `needed` later.
-Term Contract(Term a, Term b, const std::string& needed) {
+Term Contract(Term a, Term b, const std::string& needed, bool sums_broadcast) {
   a = SumAllBut(a, needed + b.labels);
   b = SumAllBut(b, needed + a.labels);
   const std::string shared = Filter(a.labels, b.labels, true);
@@ -141,14 +154,24 @@ Term Contract(Term a, Term b, const std::string& needed) {
   const std::string inner = Filter(shared, needed, false);
   const std::string rows = Filter(a.labels, shared, false);
   const std::string columns = Filter(b.labels, shared, false);
+  const auto arrange = [&](const Term& term, const std::string& last) {
+    const std::string labels = kEllipsis + batch + last;
+    return Term{Arrange(term, labels), labels};
+  };
+  a = arrange(a, rows + inner);
+  b = arrange(b, inner + columns);
+  if (sums_broadcast) {
+    a.x = Stretch(a, b, inner);
+    b.x = Stretch(b, a, inner);
+  }
   // Once several axes are merged, the product could not tell that they differ.
-  for (size_t i = 1; i < inner.size(); ++i) {
+  for (size_t i = 0; inner.size() > 1 && i < inner.size(); ++i) {
     a.x = Require(
         a.x, SameSize(Dim(a.x, a.Axis(inner[i])), Dim(b.x, b.Axis(inner[i]))),
         "axes with the same label differ in size");
   }
-  const Expr left = AsMatrices(a, batch, rows, inner);
-  Expr product = Op("matmul", {left, AsMatrices(b, batch, inner, columns)});
+  const Expr left = AsMatrices(a, rows, inner);
+  Expr product = Op("matmul", {left, AsMatrices(b, inner, columns)});
   if (rows.size() != 1 || columns.size() != 1) {
     Exprs dims = DimsOf(a, rows);
     for (const Expr& dim : DimsOf(b, columns)) dims.push_back(dim);
@@ -177,7 +200,8 @@ std::string ImplicitResult(const std::string& operands) {
 
 }  // namespace
 
-Expr Einsum(std::string_view equation, const Exprs& inputs) {
+Expr Einsum(std::string_view equation, const Exprs& inputs,
+            bool sums_broadcast) {
   const std::vector<std::string> sides =
       absl::StrSplit(absl::StrReplaceAll(equation, {{" ", ""}, {"...", "."}}),
                      absl::MaxSplits("->", 1));
@@ -210,7 +234,7 @@ Expr Einsum(std::string_view equation, const Exprs& inputs) {
       next = {WithRank(next.x, next.labels.size()), kEllipsis + next.labels};
     }
     next = TakeDiagonals(next);
-    term = i == 0 ? next : Contract(term, next, needed);
+    term = i == 0 ? next : Contract(term, next, needed, sums_broadcast);
   }
   term = SumAllBut(term, result);
   if (StrContains(result, kEllipsis)) return Arrange(term, result);

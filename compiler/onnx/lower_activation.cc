@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "compiler/compose/activations.h"
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -87,8 +88,8 @@ void LowerAlongAxis(Node& node, absl::FunctionRef<Expr(Expr, int64_t)> apply) {
   if (axis == -1 || (axis >= 0 && axis == x.rank() - 1)) {
     return node.Return(apply(x, -1));
   }
-  node.Return(
-      Reshape(apply(Op("flatten", {x}, {{"axis", axis}}), -1), ShapeOf(x)));
+  const Expr rows = Op("flatten", {WithAxis(x, axis)}, {{"axis", axis}});
+  node.Return(Reshape(apply(rows, -1), ShapeOf(x)));
 }
 
 void LowerSoftmax(Node& node) {
@@ -99,9 +100,13 @@ void LowerSoftmax(Node& node) {
 
 void LowerHardmax(Node& node) {
   LowerAlongAxis(node, [](Expr x, int64_t axis) {
-    const Expr best = Op("arg_max", {x}, {{"axis", axis}, {"keep_dims", 1}});
-    const Expr places = AlongAxis(Iota(Dim(x, axis)), x, axis);
-    return Cast(Op("equal", {places, best}), x.dtype());
+    const Expr length = Dim(x, axis);
+    const auto mark_best = [&] {
+      const Expr best = Op("arg_max", {x}, {{"axis", axis}, {"keep_dims", 1}});
+      const Expr places = AlongAxis(Iota(length), x, axis);
+      return Cast(Op("equal", {places, best}), x.dtype());
+    };
+    return Choose(SameSize(length, x.Int(0)), [&] { return x; }, mark_best);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/loops.h"
 #include "compiler/onnx/node.h"
 
@@ -134,7 +135,13 @@ void LowerBatchedScan(Node& node, const Subgraph& body, Exprs inputs,
   const Ints directions =
       PerTensor(node, "directions", num_inputs - num_states);
   const Expr lengths = node.optional_input(0);
-  if (lengths) inputs.push_back(lengths);
+  const Expr longest = Dim(inputs[num_states], 1);
+  for (int i = num_states + 1; i < num_inputs; ++i) {
+    inputs[i] = Require(inputs[i], SameSize(Dim(inputs[i], 1), longest),
+                        "the scanned inputs differ in length");
+  }
+  if (lengths)
+    inputs.push_back(WithinRange(lengths, 0, longest, "sequence_lens"));
   const LoopResults batch =
       EmitScan(node, {}, inputs, [&](const Exprs&, const Exprs& sample) {
         Exprs sequences;
@@ -147,7 +154,7 @@ void LowerBatchedScan(Node& node, const Subgraph& body, Exprs inputs,
             node, body, Exprs(sample.begin(), sample.begin() + num_states),
             sequences);
         for (size_t i = num_states; lengths && i < outputs.size(); ++i) {
-          const Expr rest = Dim(sample[num_states], 0) - Dim(sequences[0], 0);
+          const Expr rest = longest - Dim(sequences[0], 0);
           outputs[i] = Op("pad", {outputs[i], Vector({0, rest}),
                                   ZeroLike(outputs[i]), Ints{0}});
         }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/windows.h"
 
@@ -18,7 +19,8 @@ Attributes WindowAttributes(const Node& node) {
   CopyList(node, "strides", attributes);
   CopyList(node, "dilations", attributes);
   const std::string padding = node.String("auto_pad", "NOTSET");
-  if (padding == "NOTSET") {
+  // Some exporters write an empty string for the default.
+  if (padding == "NOTSET" || padding.empty()) {
     CopyList(node, "pads", attributes);
   } else if (padding != "VALID") {
     attributes.Set("padding", absl::AsciiStrToLower(padding));
@@ -31,12 +33,15 @@ void LowerConv(Node& node) {
   CopyList(node, "output_padding", attributes);
   CopyList(node, "output_shape", attributes);
   node.Return(Op(node.target(),
-                 {node.input(0), node.input(1), node.optional_input(2)},
+                 {node.input(0), ConvWeights(node, 1), node.optional_input(2)},
                  attributes));
 }
 
 Attributes PoolAttributes(const Node& node) {
   Attributes attributes = WindowAttributes(node);
+  // By the formula, an axis that is a little too short has no windows.
+  if (attributes.Find("padding") == nullptr)
+    attributes.Set("padding", std::string("explicit_or_empty"));
   attributes.Set("window", node.IntList("kernel_shape"));
   attributes.Set("ceil_mode", int64_t{node.Flag("ceil_mode")});
   return attributes;
@@ -87,27 +92,35 @@ void LowerGlobalLpPool(Node& node) {
 
 constexpr Lowering kLowerings[] = {
     {"AveragePool", 7, LowerAveragePool,
-     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode count_include_pad "
+     "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode count_include_pad "
      "dilations kernel_shape pads strides"},
     {"Conv", 1, LowerConv, kConvAttributes, "conv"},
     {"ConvTranspose", 1, LowerConv,
-     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape "
+     "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group "
+     "kernel_shape "
      "output_padding output_shape pads strides",
      "conv_transpose"},
     {"GlobalAveragePool", 1, LowerGlobalPool, "", "reduce_mean"},
     {"GlobalLpPool", 2, LowerGlobalLpPool, "p"},
     {"GlobalMaxPool", 1, LowerGlobalPool, "", "reduce_max"},
     {"LpPool", 2, LowerLpPool,
-     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode=0 dilations "
+     "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode=0 dilations "
      "kernel_shape p pads strides"},
     {"MaxPool", 1, LowerMaxPool,
-     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations "
+     "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER ceil_mode dilations "
      "kernel_shape pads storage_order strides"},
 };
 
 }  // namespace
 
-// The weights have the kernel's shape, so `kernel_shape` adds nothing.
+Expr ConvWeights(Node& node, int i) {
+  const Ints kernel = node.IntList("kernel_shape");
+  if (kernel.empty()) return node.input(i);
+  Exprs dims(2);
+  for (int64_t size : kernel) dims.push_back(node.Int64(size));
+  return WithDims(node.input(i), dims, "the weights");
+}
+
 Attributes ConvAttributes(const Node& node) {
   Attributes attributes = WindowAttributes(node);
   attributes.Set("groups", node.Int("group", 1));

@@ -5,7 +5,8 @@ namespace mlrt::internal::onnx {
 namespace {
 
 void LowerEinsum(Node& node) {
-  node.Return(Einsum(node.String("equation"), node.inputs()));
+  node.Return(
+      Einsum(node.String("equation"), node.inputs(), /*sums_broadcast=*/true));
 }
 
 constexpr Lowering kLowerings[] = {{"Einsum", 12, LowerEinsum, "equation"}};

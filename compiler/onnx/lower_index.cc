@@ -1,5 +1,6 @@
 // The ops that select or place elements by their indices.
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -33,15 +34,30 @@ void LowerScatter(Node& node) {
 
 void LowerTensorScatter(Node& node) {
   const Expr cache = node.input(0);
-  const Expr update = node.input(1);
   const int64_t axis = node.Int("axis", -2);
-  Expr places = AlongAxis(Iota(Dim(update, axis)), update, axis);
-  if (const Expr starts = node.optional_input(2)) {
+  const Expr length = Dim(cache, axis);
+  const Expr count = Dim(node.input(1), axis);
+  // Only along the axis may the update be shorter than the cache.
+  const Expr rank = Rank(cache);
+  const Expr is_axis =
+      Op("equal", {Iota(rank), Op("mod", {node.Int64(axis), rank})});
+  const Expr shape =
+      Op("where", {is_axis, Op("min", {count, length}), ShapeOf(cache)});
+  const Expr update =
+      Require(node.input(1),
+              Op("reduce_min", {Op("equal", {ShapeOf(node.input(1)), shape})}),
+              "the update does not fit the cache");
+  const bool is_circular = node.String("mode", "linear") == "circular";
+  Expr places = AlongAxis(Iota(count), update, axis);
+  if (Expr starts = node.optional_input(2)) {
+    constexpr std::string_view kName = "write_indices";
+    starts = WithinRange(WithDims(starts, {Dim(cache, 0)}, kName), 0,
+                         is_circular ? node.Int64(INT64_MAX) : length - count,
+                         kName);
+    if (is_circular) starts = Op("mod", {starts, Op("max", {length, 1})});
     places = places + AlongAxis(starts, update, 0);
   }
-  if (node.String("mode", "linear") == "circular") {
-    places = Op("mod", {places, Dim(cache, axis)});
-  }
+  if (is_circular) places = Op("mod", {places, length});
   node.Return(Op("scatter_elements",
                  {cache, Op("expand", {places, ShapeOf(update)}), update},
                  {{"axis", axis}}));
@@ -57,8 +73,9 @@ void LowerCompress(Node& node) {
 
 void LowerOneHot(Node& node) {
   Expr indices = Cast(node.input(0), DType::kI64);
-  const Expr depth = Cast(ToScalar(node.input(1)), DType::kI64);
-  const Expr values = node.input(2);
+  Expr depth = Cast(ToScalar(node.input(1)), DType::kI64);
+  depth = Require(depth, Op("greater", {depth, 0}), "depth must be positive");
+  const Expr values = WithDims(node.input(2), {node.Int64(2)}, "values");
   if (node.opset() >= 11) {
     indices = Op("where", {Op("less", {indices, 0}), indices + depth, indices});
   }
@@ -95,7 +112,11 @@ void LowerReverseSequence(Node& node) {
     return node.Fail("batch_axis and time_axis must differ");
   }
   const Expr x = MoveAxis(node.input(0), batch_axis, 0);
-  const Expr lengths = Unsqueeze(node.input(1), 1);
+  constexpr std::string_view kName = "sequence_lens";
+  const Expr lengths =
+      Unsqueeze(WithinRange(WithDims(node.input(1), {Dim(x, 0)}, kName), 0,
+                            Dim(x, 1), kName),
+                1);
   const Expr times = Iota(Dim(x, 1));
   const Expr sources =
       Op("where", {Op("less", {times, lengths}), lengths - 1 - times, times});

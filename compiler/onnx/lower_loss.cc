@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -9,17 +10,23 @@ namespace {
 
 // `log_chances` is [batch, classes, ...], and the labels lack the second axis.
 Expr LabelLoss(Node& node, Expr log_chances) {
-  Expr labels = Cast(node.input(1), DType::kI64);
+  const Expr classes = Dim(log_chances, 1);
+  const Expr of_one_class =
+      Op("squeeze", {Slice(log_chances, 1, 0, 1), Ints{1}});
+  Expr labels =
+      WithShapeOf(Cast(node.input(1), DType::kI64), of_one_class, "the labels");
   const Expr counts =
       node.Has("ignore_index")
           ? Op("not_equal", {labels, node.Int64(node.Int("ignore_index"))})
           : Op("expand", {node.Constant(Value::Of(true)), ShapeOf(labels)});
-  labels = Op("where", {counts, labels, 0});
+  labels = WithinRange(Op("where", {counts, labels, 0}), 0, classes - 1,
+                       "the labels");
   const Expr picked =
       Op("gather_elements", {log_chances, Unsqueeze(labels, 1)}, {{"axis", 1}});
   const Expr by_class = node.optional_input(2);
   const Expr weights =
-      by_class ? Gather(by_class, labels) : log_chances.Like(1);
+      by_class ? Gather(WithDims(by_class, {classes}, "the weights"), labels)
+               : log_chances.Like(1);
   const Expr losses =
       Op("where",
          {counts, Op("neg", {Op("squeeze", {picked, Ints{1}})}) * weights, 0});

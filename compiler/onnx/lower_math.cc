@@ -1,5 +1,8 @@
 // Elementwise arithmetic and logic, ranges, and matrix products.
 
+#include <limits>
+
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -52,15 +55,25 @@ void LowerIsInf(Node& node) {
   node.Return(is_inf);
 }
 
+double LargestFloat(DType dtype) {
+  if (dtype == DType::kF16) return 0x1.ffcp15;
+  if (dtype == DType::kBF16) return 0x1.fep127;
+  return dtype == DType::kF64 ? std::numeric_limits<double>::max()
+                              : std::numeric_limits<float>::max();
+}
+
+// A float's bounds are by default the finite ends of its type. As attributes,
+// they are those of f32.
 void LowerClip(Node& node) {
   Expr x = node.input(0);
-  if (const Expr low = node.AttributeOrInput("min", 1)) {
-    x = Op("max", {x, Cast(ToScalar(low), x.dtype())});
-  }
-  if (const Expr high = node.AttributeOrInput("max", 2)) {
-    x = Op("min", {x, Cast(ToScalar(high), x.dtype())});
-  }
-  node.Return(x);
+  const double largest =
+      LargestFloat(node.opset() < 11 ? DType::kF32 : node.source_dtype(0));
+  const auto bound = [&](std::string_view op, Expr given, double fallback) {
+    if (given) return Op(op, {x, Cast(ToScalar(given), x.dtype())});
+    return IsFloat(x.dtype()) ? Op(op, {x, fallback}) : x;
+  };
+  x = bound("max", node.AttributeOrInput("min", 1), -largest);
+  node.Return(bound("min", node.AttributeOrInput("max", 2), largest));
 }
 
 void LowerRange(Node& node) {
@@ -76,17 +89,18 @@ Expr Scaled(Node& node, Expr x, std::string_view attribute) {
 }
 
 void LowerGemm(Node& node) {
-  Expr a = node.input(0);
+  Expr a = WithRank(node.input(0), 2);
   if (node.Flag("transA")) a = Transpose(a, {1, 0});
   const Expr product =
       Scaled(node,
-             Op("matmul", {a, node.input(1)},
+             Op("matmul", {a, WithRank(node.input(1), 2)},
                 {{"transpose_b", int64_t{node.Flag("transB")}}}),
              "alpha");
   // As in BLAS, a zero beta means that C is not read, NaNs and all.
   const Expr c = node.optional_input(2);
   node.Return(c && node.Float("beta", 1) != 0
-                  ? product + Scaled(node, c, "beta")
+                  ? product +
+                        BroadcastingTo(Scaled(node, c, "beta"), product, "C")
                   : product);
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <string>
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/scores.h"
 
@@ -19,6 +20,11 @@ Expr AtLeastMatrix(Expr x) {
   return Choose(
       SameSize(Rank(x), x.Int(1)), [&] { return Unsqueeze(x, 0); },
       [&] { return x; });
+}
+
+// A list with one value, or with one for each feature of `x`.
+Expr PerFeature(Expr values, Expr x) {
+  return BroadcastingTo(Cast(values, x.dtype()), x, "an attribute");
 }
 
 void LowerArrayFeatureExtractor(Node& node) {
@@ -47,7 +53,7 @@ void LowerImputer(Node& node) {
     is_missing = Op("is_nan", {x});
   const Expr values = RequiredTensor(
       node, is_real ? "imputed_value_floats" : "imputed_value_int64s");
-  node.Return(Op("where", {is_missing, Cast(values, x.dtype()), x}));
+  node.Return(Op("where", {is_missing, PerFeature(values, x), x}));
 }
 
 void LowerNormalizer(Node& node) {
@@ -76,9 +82,8 @@ void LowerOneHotEncoder(Node& node) {
 void LowerScaler(Node& node) {
   const Expr input = node.input(0);
   Expr x = IsFloat(input.dtype()) ? input : Cast(input, DType::kF32);
-  if (const Expr offset = node.Tensor("offset"))
-    x = x - Cast(offset, x.dtype());
-  if (const Expr scale = node.Tensor("scale")) x = x * Cast(scale, x.dtype());
+  if (const Expr offset = node.Tensor("offset")) x = x - PerFeature(offset, x);
+  if (const Expr scale = node.Tensor("scale")) x = x * PerFeature(scale, x);
   node.Return(Cast(x, DType::kF32));
 }
 

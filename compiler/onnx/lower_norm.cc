@@ -1,5 +1,6 @@
 // Normalizations.
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -19,22 +20,36 @@ Expr Standardize(Node& node, Expr x, Expr axes) {
   return centered / Deviation(node, centered, axes);
 }
 
-Expr PerChannel(Expr vector, Expr x) {
-  return AlongAxis(Cast(vector, x.dtype()), x, 1);
+// Input `i`, which has an element for each channel of `x`.
+Expr ChannelVector(Node& node, int i, Expr x) {
+  return WithDims(Cast(node.input(i), x.dtype()), {Dim(x, 1)},
+                  absl::StrCat("input ", i));
 }
 
-// Applies inputs 1 and 2, which have an element for each channel of `x`.
+Expr PerChannel(Node& node, int i, Expr x) {
+  return AlongAxis(ChannelVector(node, i, x), x, 1);
+}
+
 Expr ScaleAndShift(Node& node, Expr x) {
-  return x * PerChannel(node.input(1), x) + PerChannel(node.input(2), x);
+  const Expr scaled = x * PerChannel(node, 1, x);
+  return scaled + PerChannel(node, 2, x);
 }
 
+Expr NormalizeBatch(Node& node, Expr x) {
+  const Expr variance = ChannelVector(node, 4, x);
+  const Expr deviation = Op("sqrt", {variance + node.Float("epsilon", 1e-5)});
+  const Expr factor = AlongAxis(ChannelVector(node, 1, x) / deviation, x, 1);
+  const Expr scaled = (x - PerChannel(node, 3, x)) * factor;
+  return scaled + PerChannel(node, 2, x);
+}
+
+// A vector is a batch with one channel.
 void LowerBatchNormalization(Node& node) {
   const Expr x = node.input(0);
-  const Expr variance = Cast(node.input(4), x.dtype());
-  const Expr factor = Cast(node.input(1), x.dtype()) /
-                      Op("sqrt", {variance + node.Float("epsilon", 1e-5)});
-  node.Return((x - PerChannel(node.input(3), x)) * PerChannel(factor, x) +
-              PerChannel(node.input(2), x));
+  node.Return(Choose(
+      SameSize(Rank(x), node.Int64(1)),
+      [&] { return Reshape(NormalizeBatch(node, Unsqueeze(x, 1)), Ints{-1}); },
+      [&] { return NormalizeBatch(node, x); }));
 }
 
 void LowerInstanceNormalization(Node& node) {
@@ -46,8 +61,11 @@ void LowerGroupNormalization(Node& node) {
   const Expr x = node.input(0);
   const Expr count = node.Int64(node.Int("num_groups"));
   const Expr shape = ShapeOf(x);
-  const Expr groups = Reshape(x, Vector({Dim(x, 0), count, Dim(x, 1) / count,
-                                         Slice(shape, 0, 2, kToTheEnd)}));
+  const Expr size = Dim(x, 1) / count;
+  const Expr groups =
+      Reshape(Require(x, SameSize(size * count, Dim(x, 1)),
+                      "the channels do not form equal groups"),
+              Vector({Dim(x, 0), count, size, Slice(shape, 0, 2, kToTheEnd)}));
   const Expr standard = Standardize(node, groups, AxesFrom(groups, 2));
   // Before opset 21, the scale and the bias have an element for each group.
   node.Return(node.opset() < 21
@@ -55,23 +73,29 @@ void LowerGroupNormalization(Node& node) {
                   : ScaleAndShift(node, Reshape(standard, shape)));
 }
 
+// Input 0, which must have the axis that normalization starts at.
+Expr LayerInput(Node& node) {
+  return WithAxis(node.input(0), node.Int("axis", -1));
+}
+
 void LowerLayerNormalization(Node& node) {
-  const Expr x = node.input(0);
+  const Expr x = LayerInput(node);
   const Expr axes = AxesFrom(x, node.Int("axis", -1));
   const Expr mean = Mean(x, axes);
   const Expr centered = x - mean;
   const Expr deviation = Deviation(node, centered, axes);
-  const Expr scaled = centered / deviation * node.input(1);
+  const Expr scaled =
+      centered / deviation * BroadcastingTo(node.input(1), x, "the scale");
   const Expr bias = node.optional_input(2);
-  node.Return(bias ? scaled + bias : scaled);
+  node.Return(bias ? scaled + BroadcastingTo(bias, x, "the bias") : scaled);
   const DType stash_type = node.ElementType("stash_type", DType::kF32);
   node.SetOutput(1, mean, stash_type);
   if (node.wants_output(2)) node.SetOutput(2, 1 / deviation, stash_type);
 }
 
 void LowerRmsNormalization(Node& node) {
-  const Expr x = node.input(0);
-  const Expr scale = node.input(1);
+  const Expr x = LayerInput(node);
+  const Expr scale = BroadcastingTo(node.input(1), x, "the scale");
   const Expr normal = x / Deviation(node, x, AxesFrom(x, node.Int("axis", -1)));
   node.SetOutput(0, Cast(normal, scale.dtype()) * scale, node.source_dtype(1));
 }
@@ -104,7 +128,7 @@ void LowerLrn(Node& node) {
       Op("reshape", {x * x, Ints{0, 0, -1}}, {{"copy_zeros", 1}});
   const Expr mean = Op("average_pool", {Unsqueeze(squares, 1)},
                        {{"window", Ints{size, 1}},
-                        {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}},
+                        {"padding", "same_upper"},
                         {"count_padding", 1}});
   const Expr base = Reshape(mean, ShapeOf(x)) * node.Float("alpha", 1e-4) +
                     node.Float("bias", 1);

@@ -1,11 +1,14 @@
 // Linear quantization, and the products of quantized tensors, which are exact
 // in i32.
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/windows.h"
 
 namespace mlrt::internal::onnx {
 namespace {
+
+constexpr std::string_view kName = "a scale or zero point";
 
 // Shapes a scale or a zero point so that it broadcasts against `x`. It has one
 // element, or one for each index along `axis`, or already has the rank of `x`.
@@ -16,8 +19,11 @@ Expr Spread(Expr parameter, Expr x, int64_t axis) {
       [&] {
         return Choose(
             SameSize(Rank(parameter), one),
-            [&] { return AlongAxis(parameter, x, axis); },
-            [&] { return parameter; });
+            [&] {
+              return AlongAxis(WithDims(parameter, {Dim(x, axis)}, kName), x,
+                               axis);
+            },
+            [&] { return BroadcastingTo(parameter, x, kName); });
       });
 }
 
@@ -26,7 +32,12 @@ Expr SpreadByAttributes(Node& node, Expr parameter, Expr x) {
   const int64_t axis = node.Int("axis", 1);
   const int64_t block_size = node.Int("block_size", 0);
   if (block_size <= 0) return Spread(parameter, x, axis);
-  return Gather(parameter, Iota(Dim(x, axis)) / x.Int(block_size), axis);
+  const Expr block = x.Int(block_size);
+  const Expr length = Dim(x, axis);
+  parameter = Require(
+      parameter, SameSize(Dim(parameter, axis), (length + block - 1) / block),
+      "there must be one scale or zero point for each block");
+  return WithShapeOf(Gather(parameter, Iota(length) / block, axis), x, kName);
 }
 
 void LowerQuantizeLinear(Node& node) {
@@ -57,7 +68,7 @@ void LowerDynamicQuantizeLinear(Node& node) {
   const Expr x = node.input(0);
   const Expr low = Op("min", {Op("reduce_min", {x}), 0});
   const Expr span = Op("max", {Op("reduce_max", {x}), 0}) - low;
-  const Expr scale = Op("where", {Op("equal", {span, 0}), 1, span}) / 255;
+  const Expr scale = Op("where", {Op("equal", {span, 0}), 1, span / 255});
   const Expr zero = Op("quantize", {Op("neg", {low}), scale,
                                     node.Constant(Value::Zero(DType::kU8))});
   node.Return({Op("quantize", {x, scale, zero}), scale, zero});
@@ -101,12 +112,12 @@ Expr IntegerConv(Node& node, Expr x_zero, Expr weights, Expr weights_zero,
 }
 
 void LowerConvInteger(Node& node) {
-  node.Return(IntegerConv(node, node.optional_input(2), node.input(1),
+  node.Return(IntegerConv(node, node.optional_input(2), ConvWeights(node, 1),
                           node.optional_input(3), {}));
 }
 
 void LowerQLinearConv(Node& node) {
-  const Expr sums = IntegerConv(node, node.input(2), node.input(3),
+  const Expr sums = IntegerConv(node, node.input(2), ConvWeights(node, 3),
                                 node.input(5), node.optional_input(8));
   node.Return(Requantize(
       node, sums, ToScalar(node.input(1)) * Spread(node.input(4), sums, 1)));

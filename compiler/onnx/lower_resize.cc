@@ -1,5 +1,6 @@
 // Nearest and linear resampling, one axis at a time.
 
+#include <algorithm>
 #include <numeric>
 #include <string>
 
@@ -20,9 +21,10 @@ Expr SourcePlaces(Node& node, Expr length, Expr scale, Expr exact_count,
   const Expr places = Cast(Iota(count), DType::kF32);
   if (mode == "asymmetric") return places / scale;
   if (mode == "tf_half_pixel_for_nn") return (places + 0.5) / scale;
-  const Expr centers = mode == "align_corners"
-                           ? places * (length - 1) / (exact_count - 1)
-                           : (places + 0.5) / scale - 0.5;
+  const Expr centers =
+      mode == "align_corners"
+          ? places * (length - 1) / (Cast(count, DType::kF32) - 1)
+          : (places + 0.5) / scale - 0.5;
   if (mode == "half_pixel") return centers;
   if (mode == "half_pixel_symmetric") {
     return centers + length / 2 * (1 - Cast(count, DType::kF32) / exact_count);
@@ -52,8 +54,10 @@ Expr ResizeAxis(Node& node, Expr x, int64_t axis, Expr target) {
     const Expr count = Cast(is_scale ? exact_count : target, DType::kI64);
     const Expr places =
         SourcePlaces(node, length, scale, exact_count,
-                     Require(count, Op("greater", {scale, 0}),
-                             "a scale or size is not positive"));
+                     Require(count,
+                             node.opset() < 10 ? Op("greater_equal", {scale, 1})
+                                               : Op("greater", {scale, 0}),
+                             "a scale or size is too small"));
     const auto at = [&](Expr whole_places) {
       return Gather(
           x, Clamp(Cast(whole_places, DType::kI64), 0, Dim(x, axis) - 1), axis);
@@ -69,8 +73,56 @@ Expr ResizeAxis(Node& node, Expr x, int64_t axis, Expr target) {
   return Choose(is_unchanged, [&] { return x; }, resample);
 }
 
+// Whether `scales` are constants that are sure to change a length.
+bool SurelyResizes(Expr scales) {
+  const Value known = scales.builder().constant(scales.id());
+  return known.is_tensor() && known.dtype() == DType::kF32 &&
+         std::any_of(known.data<float>(),
+                     known.data<float>() + known.num_elements(),
+                     [](float scale) { return scale < 1 || scale >= 2; });
+}
+
+// Whether rounding down takes each scaled length back to what it was.
+Expr KeepsShape(Expr x, const Ints& axes, Expr scales) {
+  Expr lengths = ShapeOf(x);
+  if (!axes.empty()) lengths = Op("gather", {lengths, axes});
+  const Expr counts = Cast(Cast(lengths, scales.dtype()) * scales, DType::kI64);
+  return Op("reduce_min", {Op("and", {Op("equal", {counts, lengths}),
+                                      Op("greater_equal", {scales, 1})})});
+}
+
+Expr ResizeAxes(Node& node, Expr x, Ints axes, Expr targets) {
+  const bool may_lack_axes = axes.empty() && x.rank() < 0;
+  if (axes.empty()) {
+    axes.resize(may_lack_axes ? kMaxRank : x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  const Expr rank = Rank(x);
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    const auto resize = [&] {
+      return ResizeAxis(node, x, axes[i], Gather(targets, node.Int64(i)));
+    };
+    x = may_lack_axes ? Choose(Op("less", {node.Int64(i), rank}), resize,
+                               [&] { return x; })
+                      : resize();
+  }
+  return x;
+}
+
+Expr Resize(Node& node, Expr x, const Ints& axes, Expr targets) {
+  const bool may_keep_shape =
+      IsFloat(targets.dtype()) && !SurelyResizes(targets);
+  const Expr count = axes.empty() ? Rank(x) : node.Int64(std::ssize(axes));
+  targets = Require(targets, SameSize(Size(targets), count),
+                    "there must be one scale or size for each axis");
+  const auto resize = [&] { return ResizeAxes(node, x, axes, targets); };
+  if (!may_keep_shape) return resize();
+  // As in PyTorch and ONNX Runtime, the same shape means the same elements.
+  return Choose(KeepsShape(x, axes, targets), [&] { return x; }, resize);
+}
+
 void LowerResize(Node& node) {
-  Expr x = node.input(0);
+  const Expr x = node.input(0);
   if (!IsFloat(x.dtype()) && node.String("mode", "nearest") != "nearest") {
     return node.Refuse("interpolating integers");
   }
@@ -81,25 +133,9 @@ void LowerResize(Node& node) {
     if (sizes && sizes.known_dim(0) != 0) targets = sizes;
   }
   if (!targets) return node.Fail("it needs scales or sizes");
-  Ints axes = node.IntList("axes");
+  const Ints axes = node.IntList("axes");
   if (axes.size() > kMaxRank) return node.Fail("it has too many axes");
-  const Expr count = axes.empty() ? Rank(x) : node.Int64(std::ssize(axes));
-  targets = Require(targets, SameSize(Size(targets), count),
-                    "there must be one scale or size for each axis");
-  const bool may_lack_axes = axes.empty() && x.rank() < 0;
-  if (axes.empty()) {
-    axes.resize(may_lack_axes ? kMaxRank : x.rank());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  for (int i = 0; i < std::ssize(axes); ++i) {
-    const auto resize = [&] {
-      return ResizeAxis(node, x, axes[i], Gather(targets, node.Int64(i)));
-    };
-    x = may_lack_axes ? Choose(Op("less", {node.Int64(i), count}), resize,
-                               [&] { return x; })
-                      : resize();
-  }
-  node.Return(x);
+  node.Return(Resize(node, x, axes, targets));
 }
 
 // The attributes without a list of values matter only to what is refused.

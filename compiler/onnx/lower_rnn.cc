@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "compiler/compose/activations.h"
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/loops.h"
 #include "compiler/onnx/node.h"
 
@@ -80,6 +81,19 @@ std::vector<Activation> ReadActivations(
   return activations;
 }
 
+// The sizes that a node's inputs must agree on, as i64 scalars.
+struct Sizes {
+  // A multiple of the hidden size. It is a constant if the node gives that.
+  Expr Hidden(int times = 1) const {
+    if (!node.Has("hidden_size")) return Dim(node.input(2), 2) * times;
+    return node.Int64(
+        std::clamp<int64_t>(node.Int("hidden_size"), -1, kMaxElements) * times);
+  }
+
+  Node& node;
+  Expr directions;
+};
+
 // The parameters of one direction.
 struct Layer {
   // Applies activation `i` to the clipped sum of a gate.
@@ -91,12 +105,12 @@ struct Layer {
   Expr BothBiases() const { return x_bias ? x_bias + h_bias : Expr(); }
 
   Node& node;
-  int direction;
   const Activation* activations;
   Expr x_weights;  // [input, gates * hidden]
   Expr h_weights;  // [hidden, gates * hidden]
   Expr x_bias;     // Both or neither.
   Expr h_bias;
+  Exprs peepholes = Exprs(3);  // All or none.
 };
 
 // Gives the next states, the hidden one first, from one step's input.
@@ -116,12 +130,8 @@ Cell MakeRnnCell(const Layer& layer) {
 }
 
 Cell MakeLstmCell(const Layer& layer) {
-  Exprs peepholes(3);
-  if (const Expr all = layer.node.optional_input(7)) {
-    peepholes = Split(Gather(all, all.Int(layer.direction)), 3, 0);
-  }
-  return [layer, peepholes, bias = layer.BothBiases()](Expr x,
-                                                       const Exprs& states) {
+  return [layer, bias = layer.BothBiases()](Expr x, const Exprs& states) {
+    const Exprs& peepholes = layer.peepholes;
     const Expr from_x = Linear(x, layer.x_weights, bias);
     // In the order input, output, forget, candidate.
     const Exprs sums =
@@ -167,19 +177,53 @@ Cell MakeGruCell(const Layer& layer) {
   };
 }
 
-Layer ReadLayer(Node& node, int direction, const Activation* activations) {
-  const Expr index = node.Int64(direction);
-  Layer layer = {.node = node,
-                 .direction = direction,
-                 .activations = activations,
-                 .x_weights = Transpose(Gather(node.input(1), index), {1, 0}),
-                 .h_weights = Transpose(Gather(node.input(2), index), {1, 0})};
+// What tells LSTM, GRU and RNN apart.
+struct Recurrence {
+  int num_gates;
+  int num_states;
+  std::vector<std::string> default_activations;
+  Cell (*make_cell)(const Layer&);
+};
+
+Layer ReadLayer(const Sizes& sizes, const Recurrence& kind, int direction,
+                const Activation* activations) {
+  Node& node = sizes.node;
+  const auto read = [&](Expr all, Exprs dims, std::string_view name) {
+    dims.insert(dims.begin(), sizes.directions);
+    return Gather(WithDims(all, dims, name), node.Int64(direction));
+  };
+  const Expr rows = sizes.Hidden(kind.num_gates);
+  Layer layer = {
+      .node = node,
+      .activations = activations,
+      .x_weights = Transpose(read(node.input(1), {rows, {}}, "W"), {1, 0}),
+      .h_weights =
+          Transpose(read(node.input(2), {rows, sizes.Hidden()}, "R"), {1, 0})};
   if (const Expr biases = node.optional_input(3)) {
-    const Exprs halves = Split(Gather(biases, index), 2, 0);
+    const Exprs halves =
+        Split(read(biases, {sizes.Hidden(2 * kind.num_gates)}, "B"), 2, 0);
     layer.x_bias = halves[0];
     layer.h_bias = halves[1];
   }
+  if (kind.num_states == 1) return layer;
+  if (const Expr peepholes = node.optional_input(7)) {
+    layer.peepholes = Split(read(peepholes, {sizes.Hidden(3)}, "P"), 3, 0);
+  }
   return layer;
+}
+
+// State `i` before the first step of one direction: [batch, hidden].
+Expr InitialState(const Sizes& sizes, int i, int direction, Expr x) {
+  Node& node = sizes.node;
+  const Expr given = node.optional_input(5 + i);
+  if (!given) {
+    return Op("expand", {ZeroLike(x), Vector({Dim(x, 1), sizes.Hidden()})});
+  }
+  const int64_t layout = node.Int("layout", 0);
+  Exprs dims = {sizes.directions, Dim(x, 1), sizes.Hidden()};
+  std::swap(dims[0], dims[layout]);
+  return Gather(WithDims(given, dims, i == 0 ? "initial_h" : "initial_c"),
+                node.Int64(direction), layout);
 }
 
 // Runs `cell` along `sequences`: the input, and perhaps a mask of the steps
@@ -207,47 +251,57 @@ Exprs RunDirection(Node& node, const Cell& cell, Exprs sequences,
         return step;
       });
   Exprs results = loop.carried;
-  results.insert(
-      results.begin(),
-      loop.collected.empty()
-          ? Expr()
-          : in_order(node.StackCollected(loop.collected[0], Shape::OfRank(2))));
+  // After no steps, only the initial state tells the shape of a row.
+  results.insert(results.begin(),
+                 loop.collected.empty()
+                     ? Expr()
+                     : in_order(Op("list_stack",
+                                   {loop.collected[0], ShapeOf(initial[0])})));
   return results;
 }
 
-void LowerRecurrence(Node& node, int num_states,
-                     const std::vector<std::string>& default_activations,
-                     Cell (*make_cell)(const Layer&)) {
+// Input 4 as a column with each sample's number of steps. It may be absent.
+Expr ReadLengths(Node& node, Expr x) {
+  constexpr std::string_view kName = "sequence_lens";
+  const Expr given = node.optional_input(4);
+  if (!given) return given;
+  const Expr lengths = WithDims(Cast(given, DType::kI64), {Dim(x, 1)}, kName);
+  return Unsqueeze(WithinRange(lengths, 0, Dim(x, 0), kName), 1);
+}
+
+void LowerRecurrence(Node& node, const Recurrence& kind) {
   const std::string direction = node.String("direction", "forward");
   const int num_directions = direction == "bidirectional" ? 2 : 1;
+  const int num_states = kind.num_states;
   const std::vector<Activation> activations =
-      ReadActivations(node, default_activations, num_directions);
+      ReadActivations(node, kind.default_activations, num_directions);
   if (!node.builder().status().ok()) return;
 
   // With layout 1, the batch axis comes before time and before the direction.
   const int64_t layout = node.Int("layout", 0);
   const Expr x = MoveAxis(WithRank(node.input(0), 3), layout, 0);
   Exprs sequences = {x};
-  if (const Expr lengths = node.optional_input(4)) {
+  const Expr lengths = ReadLengths(node, x);
+  if (lengths) {
     const Expr times = Reshape(Iota(Dim(x, 0)), Ints{-1, 1, 1});
-    sequences.push_back(
-        Op("less", {times, Unsqueeze(Cast(lengths, DType::kI64), 1)}));
+    sequences.push_back(Op("less", {times, lengths}));
   }
 
+  const Sizes sizes = {.node = node, .directions = node.Int64(num_directions)};
   std::vector<Exprs> outputs(1 + num_states);
   for (int d = 0; d < num_directions; ++d) {
-    const Layer layer =
-        ReadLayer(node, d, &activations[d * default_activations.size()]);
+    const Layer layer = ReadLayer(
+        sizes, kind, d, &activations[d * kind.default_activations.size()]);
     Exprs initial;
     for (int i = 0; i < num_states; ++i) {
-      const Expr given = node.optional_input(5 + i);
-      initial.push_back(
-          given ? Gather(given, node.Int64(d), layout)
-                : Op("expand", {ZeroLike(x),
-                                Vector({Dim(x, 1), Dim(layer.h_weights, 0)})}));
+      Expr state = InitialState(sizes, i, d, x);
+      // As in ONNX Runtime, a sample of length 0 ends with zeros.
+      if (lengths && node.optional_input(5 + i))
+        state = Op("where", {Op("greater", {lengths, 0}), state, 0});
+      initial.push_back(state);
     }
     const Exprs results =
-        RunDirection(node, make_cell(layer), sequences, initial,
+        RunDirection(node, kind.make_cell(layer), sequences, initial,
                      d == 1 || direction == "reverse");
     if (!node.builder().status().ok()) return;
     for (int i = 0; i <= num_states; ++i) {
@@ -262,14 +316,16 @@ void LowerRecurrence(Node& node, int num_states,
   }
 }
 
-void LowerRnn(Node& node) { LowerRecurrence(node, 1, {"Tanh"}, MakeRnnCell); }
+void LowerRnn(Node& node) {
+  LowerRecurrence(node, {1, 1, {"Tanh"}, MakeRnnCell});
+}
 
 void LowerGru(Node& node) {
-  LowerRecurrence(node, 1, {"Sigmoid", "Tanh"}, MakeGruCell);
+  LowerRecurrence(node, {3, 1, {"Sigmoid", "Tanh"}, MakeGruCell});
 }
 
 void LowerLstm(Node& node) {
-  LowerRecurrence(node, 2, {"Sigmoid", "Tanh", "Tanh"}, MakeLstmCell);
+  LowerRecurrence(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, MakeLstmCell});
 }
 
 #define MLRT_RECURRENT_ATTRIBUTES                                  \

@@ -1,5 +1,6 @@
 // Sequences, which become lists, and optionals.
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -43,11 +44,22 @@ void LowerSplitToSequence(Node& node) {
   const Expr x = node.input(0);
   const Expr sizes = node.optional_input(1);
   const int64_t axis = node.Int("axis", 0);
-  if (sizes || node.Flag("keepdims", true)) {
-    return node.Return(Op("list_split", {x, sizes}, {{"axis", axis}}));
-  }
-  node.Return(
-      Op("list_push_rows", {NewList(node, x.dtype()), MoveAxis(x, axis, 0)}));
+  const auto split = [&] {
+    return Op("list_split", {x, sizes ? NotNegative(sizes, "split") : sizes},
+              {{"axis", axis}});
+  };
+  const auto unbind = [&] {
+    return Op("list_push_rows",
+              {NewList(node, x.dtype()), MoveAxis(WithAxis(x, axis), axis, 0)});
+  };
+  if (node.Flag("keepdims", true)) return node.Return(split());
+  if (!sizes) return node.Return(unbind());
+  // PyTorch writes its unbind with a scalar size of 1, which is the default.
+  const Expr is_default = Choose(
+      SameSize(Rank(sizes), node.Int64(0)),
+      [&] { return SameSize(Cast(sizes, DType::kI64), node.Int64(1)); },
+      [&] { return node.Constant(Value::Of(false)); });
+  node.Return(Choose(is_default, unbind, split));
 }
 
 void LowerConcatFromSequence(Node& node) {

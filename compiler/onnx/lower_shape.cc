@@ -1,5 +1,6 @@
 // Constants, casts, and the ops that rearrange a tensor.
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/node.h"
 
 namespace mlrt::internal::onnx {
@@ -64,7 +65,12 @@ void LowerTranspose(Node& node) {
 }
 
 void LowerConcat(Node& node) {
-  node.Return(Concat(node.inputs(), node.Int("axis")));
+  node.Return(
+      MultiOp("concat", 1, node.inputs(), {{"axis", node.Int("axis")}}));
+}
+
+Expr Divides(Expr divisor, Expr size) {
+  return Op("equal", {Op("mod", {size, divisor}), 0});
 }
 
 void LowerSplit(Node& node) {
@@ -73,8 +79,16 @@ void LowerSplit(Node& node) {
   }
   Expr sizes = node.AttributeOrInput("split", 1);
   if (sizes && sizes.known_dim(0) == 0) sizes = {};
-  node.Return(MultiOp("split", node.num_outputs(), {node.input(0), sizes},
-                      {{"axis", node.Int("axis", 0)}}));
+  Expr x = node.input(0);
+  const int64_t axis = node.Int("axis", 0);
+  if (sizes) {
+    sizes = NotNegative(sizes, "split");
+  } else if (node.opset() < 18) {  // The last part cannot be smaller yet.
+    x = Require(x, Divides(node.Int64(node.num_outputs()), Dim(x, axis)),
+                "the axis does not split into equal parts");
+  }
+  node.Return(
+      MultiOp("split", node.num_outputs(), {x, sizes}, {{"axis", axis}}));
 }
 
 void LowerSlice(Node& node) {
@@ -104,11 +118,17 @@ Expr BlockSize(Node& node) {
   return node.Int64(node.Int("blocksize"));
 }
 
+// A reshape would notice a remainder, but not in an empty tensor.
+Expr CountBlocks(Expr size, Expr block) {
+  return Require(size / block, Divides(block, size),
+                 "a dimension is no multiple of the block");
+}
+
 void LowerDepthToSpace(Node& node) {
   const Expr x = WithRank(node.input(0), 4);
   const Expr block = BlockSize(node);
   const Expr n = Dim(x, 0);
-  const Expr c = Dim(x, 1) / block / block;
+  const Expr c = CountBlocks(Dim(x, 1), block * block);
   const Expr h = Dim(x, 2);
   const Expr w = Dim(x, 3);
   const Expr blocks =
@@ -125,8 +145,8 @@ void LowerSpaceToDepth(Node& node) {
   const Expr block = BlockSize(node);
   const Expr n = Dim(x, 0);
   const Expr c = Dim(x, 1);
-  const Expr h = Dim(x, 2) / block;
-  const Expr w = Dim(x, 3) / block;
+  const Expr h = CountBlocks(Dim(x, 2), block);
+  const Expr w = CountBlocks(Dim(x, 3), block);
   const Expr blocks = Reshape(x, Vector({n, c, h, block, w, block}));
   node.Return(Reshape(Transpose(blocks, {0, 3, 5, 1, 2, 4}),
                       Vector({n, c * block * block, h, w})));

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/compose/checks.h"
 #include "compiler/onnx/loops.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/scores.h"
@@ -112,8 +113,11 @@ Expr FindLeaves(Node& node, const Forest& forest) {
   const Expr x = Samples(
       node, node.source_dtype(0) == DType::kF64 ? DType::kF64 : DType::kF32);
   const Expr thresholds = Cast(node.Tensor("nodes_values"), x.dtype());
-  const Expr roots =
-      Op("expand", {table(forest.roots), Vector({Dim(x, 0), 1})});
+  const Expr samples = Require(
+      Dim(x, 0),
+      Op("less", {node.Int64(std::ranges::max(forest.features)), Dim(x, 1)}),
+      "a tree tests a feature that the input lacks");
+  const Expr roots = Op("expand", {table(forest.roots), Vector({samples, 1})});
   const auto descend = [&](Expr, const Exprs& carried) {
     const Expr at = carried[0];
     const Expr feature =
@@ -161,8 +165,11 @@ absl::StatusOr<Expr> SumLeaves(Node& node, const std::string& prefix,
           weights},
          {{"reduction", "add"}});
   const bool averages = node.String("aggregate_function", "SUM") == "AVERAGE";
-  const Expr sums = Op(averages ? "reduce_mean" : "reduce_sum",
-                       {Gather(table, FindLeaves(node, forest)), Ints{1}});
+  // In f32, the order of the trees would round equal votes to different sums.
+  const Expr votes = Cast(Gather(table, FindLeaves(node, forest)), DType::kF64);
+  const Expr sums =
+      Cast(Op(averages ? "reduce_mean" : "reduce_sum", {votes, Ints{1}}),
+           DType::kF32);
   const Expr base = node.Tensor("base_values");
   return base && base.known_dim(0) != 0 ? sums + base : sums;
 }

@@ -10,11 +10,13 @@
 namespace mlrt::internal::onnx {
 
 inline constexpr std::string_view kConvAttributes =
-    "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape "
+    "auto_pad=|NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape "
     "pads strides";
 
 // The node's attributes, as our `conv` takes them.
 Attributes ConvAttributes(const Node& node);
+// Input `i`, which must agree with `kernel_shape`.
+Expr ConvWeights(Node& node, int i);
 
 }  // namespace mlrt::internal::onnx
 

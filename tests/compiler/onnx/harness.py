@@ -116,3 +116,19 @@ class ModelTest(unittest.TestCase):
         """Compares the outputs, both with the inputs' shapes declared and without."""
         assert_same(run(model, inputs), expected)
         assert_same(run(without_ranks(model), inputs), expected)
+
+    def check_fails(self, model, inputs):
+        """The run must fail, both with the inputs' shapes declared and without."""
+        for form in (model, without_ranks(model)):
+            with self.assertRaises(Failed):
+                run(form, inputs)
+
+    def expect(self, op, inputs, *expected, **attributes):
+        """As check(), or check_fails() if nothing is expected. `inputs` is a list."""
+        named = {f"x{i}": x for i, x in enumerate(inputs)}
+        attributes.setdefault("num_outputs", len(expected) or 1)
+        model = one_node(op, named, **attributes)
+        if expected:
+            self.check(model, named, *expected)
+        else:
+            self.check_fails(model, named)

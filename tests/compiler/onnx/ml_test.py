@@ -1,5 +1,6 @@
 """The ops of ai.onnx.ml that sklearn-onnx writes."""
 
+import itertools
 import unittest
 
 import harness
@@ -127,6 +128,37 @@ class MlTest(harness.ModelTest):
             np.stack([1 - p, p], 1),
             **model,
         )
+
+    def test_tied_vote_goes_to_the_first_class(self):
+        random = np.random.default_rng(1)
+        for count, classes in itertools.product([14, 20, 30, 100], [2, 3]):
+            # Each tree is one leaf, and votes for class 0 or 1.
+            votes = random.permutation(count) % 2
+            zeros, trees = [0] * count, list(range(count))
+            model = dict.fromkeys(
+                ["nodes_nodeids", "nodes_featureids", "class_nodeids"], zeros
+            )
+            model |= dict.fromkeys(["nodes_truenodeids", "nodes_falsenodeids"], zeros)
+            model |= dict.fromkeys(["nodes_treeids", "class_treeids"], trees)
+            self.check_node(
+                "TreeEnsembleClassifier",
+                X[:1],
+                i64([0]),
+                f32([[0.5, 0.5, 0][:classes]]),
+                nodes_modes=["LEAF"] * count,
+                nodes_values=[0.0] * count,
+                class_ids=zeros if classes == 2 else votes.tolist(),
+                class_weights=((votes | (classes > 2)) / count).tolist(),
+                classlabels_int64s=list(range(classes)),
+                **model,
+            )
+
+    def test_input_must_have_every_feature_that_a_tree_tests(self):
+        model = leaves("target", [0] * 4, [1.0] * 4)
+        with self.assertRaisesRegex(harness.Failed, "feature that the input lacks"):
+            self.check_node(
+                "TreeEnsembleRegressor", f32([[2]]), None, n_targets=1, **model
+            )
 
     def test_cycle_is_refused(self):
         model = leaves("target", [0] * 4, [1.0] * 4) | {

@@ -152,6 +152,46 @@ class RecurrenceTest(harness.ModelTest):
             )
         self.assertIn("carried: hidden_state, cell_state", text)
 
+    def layer(self, op, steps, batch, **others):
+        rows = GATES[op] * HIDDEN
+        inputs = {
+            "x": self.floats(steps, batch, INPUT),
+            "w": self.floats(1, rows, INPUT),
+            "r": self.floats(1, rows, HIDDEN),
+        }
+        inputs |= dict.fromkeys("bnhcp" if op == "LSTM" else "bnh") | others
+        return harness.one_node(op, inputs, 2, hidden_size=HIDDEN), inputs
+
+    def test_no_steps_keep_the_batch_and_the_state(self):
+        h = self.floats(1, BATCH, HIDDEN)
+        for op in GATES:
+            nothing = np.zeros([0, 1, BATCH, HIDDEN], np.float32)
+            self.check(*self.layer(op, 0, BATCH, h=h), nothing, h)
+
+    def test_sample_of_length_0_ends_with_zeros(self):
+        h = self.floats(1, 1, HIDDEN)
+        for op in GATES:
+            model, inputs = self.layer(op, 1, 1, n=np.int32([0]), h=h)
+            self.check(model, inputs, 0 * h[None], 0 * h)
+
+    def test_states_lengths_and_weights_must_fit(self):
+        for op, gates in GATES.items():
+            wrong = [
+                ("n", np.int32([STEPS + 1, 1, 1])),
+                ("n", np.int32([1, -1, 1])),
+                ("n", np.int32([1])),
+                ("h", self.floats(1, 1, HIDDEN)),
+                ("h", self.floats(2, BATCH, HIDDEN)),
+                ("w", self.floats(2, gates * HIDDEN, INPUT)),
+                ("r", self.floats(2, gates * HIDDEN, HIDDEN)),
+                ("b", self.floats(1, 2)),
+            ]
+            if op == "LSTM":
+                wrong += [("c", self.floats(1, BATCH, 1)), ("p", self.floats(1, 3))]
+            for name, value in wrong:
+                with self.subTest(op=op, name=name, shape=value.shape):
+                    self.check_fails(*self.layer(op, STEPS, BATCH, **{name: value}))
+
     def test_unknown_activation_is_refused(self):
         with self.assertRaisesRegex(harness.Refused, "activation 'Wiggle'"):
             self.check_op("RNN", activations=["Wiggle"])
