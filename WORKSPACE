@@ -6,6 +6,11 @@ load("//tools/build:prefix.bzl", "interpreter_repository", "prefix_repository")
 mlrt_workspace()
 
 interpreter_repository(
+    name = "onnxruntime",
+    lock = "//tests/differential/onnx:onnxruntime.lock",
+)
+
+interpreter_repository(
     name = "clients",
     lock = "//tests/serve:clients.lock",
 )

@@ -1,0 +1,239 @@
+"""The preprocessing ops, linear models and tree ensembles of ai.onnx.ml."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from tests.differential.onnx.family import (
+    Family,
+    changed,
+    formula,
+    has_nan,
+    rewritten,
+)
+from tests.differential.onnx.peer import lacks_kernel, run_onnxruntime
+from tests.differential.outcomes import failed, is_float
+
+family = Family("ai.onnx.ml")
+
+MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")
+
+
+def samples(node, draw, special=0.15):
+    """Adds a matrix of samples, or one sample alone. Gives the number of features."""
+    dtype, width = node.dtype(), draw.dim(1)
+    shape = [draw.dim(), width][draw.chance(0.15) :]
+    node.take(draw.tensor(dtype, shape, special=special if is_float(dtype) else 0))
+    return width
+
+
+def numbers(draw, count):
+    return [draw.float(-2, 2) for _ in range(count)]
+
+
+def per_feature(draw, width):
+    """How many parameters there are: one for all features, or one for each."""
+    return max(1, draw.pick(1, *draw.spoil([width], 0.1)))
+
+
+@family.generator("ArrayFeatureExtractor")
+def extractor(node, draw):
+    shape = draw.shape(1, 3)
+    indices = draw.indices(draw.shape(0, 2, low=1), shape[-1], negative=False)
+    node.take(draw.tensor(node.dtype(), shape), indices)
+
+
+@family.generator("Binarizer Normalizer")
+def rowwise(node, draw):
+    samples(node, draw)
+    node.maybe(threshold=draw.pick(1.0, draw.float(-2, 2)))
+    node.set(norm=draw.pick("MAX", "L1", "L2"))
+
+
+@family.generator("Imputer")
+def imputer(node, draw):
+    count = per_feature(draw, samples(node, draw, special=0.6))
+    if is_float(node.input(0).dtype):
+        node.set(imputed_value_floats=numbers(draw, count))
+        node.set(replaced_value_float=draw.pick(np.nan, np.nan, 0.0, 1.0, np.inf))
+    else:
+        node.set(imputed_value_int64s=[draw.int(-9, 9) for _ in range(count)])
+        node.set(replaced_value_int64=draw.int(-2, 2))
+
+
+@family.generator("Scaler")
+def scaler(node, draw):
+    count = per_feature(draw, samples(node, draw))
+    node.set(offset=numbers(draw, count), scale=numbers(draw, count))
+
+
+@family.generator("OneHotEncoder")
+def encoder(node, draw):
+    node.take(draw.tensor(node.dtype(), draw.shape(1, 2), -2, 2, special=0))
+    node.set(cats_int64s=draw.sample(range(-2, 3), draw.pick(2, 4, 5, 5)))
+    node.maybe(zeros=draw.pick(0, 0, 1))
+
+
+@family.generator("LinearClassifier LinearRegressor")
+def linear(node, draw):
+    width, count = samples(node, draw, special=0), draw.int(1, 4)
+    node.set(targets=count)
+    if node.op == "LinearClassifier":
+        count += 1
+        node.set(classlabels_ints=draw.sample(range(-3, 9), count))
+        node.maybe(post_transform=draw.pick("NONE", "LOGISTIC", "SOFTMAX"))
+        node.flags("multi_class")
+        node.give(2)
+    node.set(coefficients=numbers(draw, count * width))
+    if node.op == "LinearClassifier" or draw.chance(0.8):
+        node.set(intercepts=numbers(draw, count))
+
+
+def grow(draw, lists, tree, width, modes):
+    """Adds a tree's nodes to `lists`, each after its parent. Gives the leaves."""
+    leaves, depths = [], [0]
+    for number, depth in enumerate(depths):
+        is_leaf = depth == 3 or draw.chance(0.3)
+        row = {
+            "treeids": tree,
+            "nodeids": number,
+            "featureids": 0 if is_leaf else draw.int(0, width - 1 + draw.chance(0.004)),
+            "modes": "LEAF" if is_leaf else f"BRANCH_{draw.pick(*modes)}",
+            "values": draw.int(-6, 6) / 2,
+            "truenodeids": 0 if is_leaf else len(depths),
+            "falsenodeids": 0 if is_leaf else len(depths) + 1,
+            "missing_value_tracks_true": draw.int(0, 1),
+        }
+        for name, value in row.items():
+            lists[f"nodes_{name}"].append(value)
+        if is_leaf:
+            leaves.append(number)
+        else:
+            depths += [depth + 1] * 2
+    return leaves
+
+
+def forest(node, draw, prefix, weigh):
+    """Sets random trees. `weigh` gives a leaf's weights, by score, from the number of trees."""
+    width, lists = samples(node, draw), defaultdict(list)
+    modes, trees = draw.pick(["LEQ"], ["LT"], MODES), draw.pick(1, 2, 4, 6, 10, 30)
+    for tree in range(trees):
+        for leaf in grow(draw, lists, tree, width, modes):
+            for score, weight in weigh(trees).items():
+                row = {
+                    "treeids": tree,
+                    "nodeids": leaf,
+                    "ids": score,
+                    "weights": weight,
+                }
+                for name, value in row.items():
+                    lists[f"{prefix}_{name}"].append(value)
+    if draw.chance():
+        del lists["nodes_missing_value_tracks_true"]
+    node.set(**lists)
+
+
+@family.generator("TreeEnsembleRegressor")
+def regressor(node, draw):
+    count = draw.int(1, 3)
+    forest(node, draw, "target", lambda _: dict(enumerate(numbers(draw, count))))
+    node.set(n_targets=count)
+    node.maybe(base_values=numbers(draw, count), post_transform="NONE")
+    node.maybe(aggregate_function=draw.pick("SUM", "AVERAGE", "AVERAGE"))
+
+
+@family.generator("TreeEnsembleClassifier")
+def classifier(node, draw):
+    """In the forms that exporters write: a forest's votes, or boosted margins."""
+    classes, votes = draw.pick(2, 2, 3, 4), draw.chance(0.6)
+    scores = 1 if classes == 2 else classes
+
+    def vote(trees):
+        winner = draw.int(0, classes - 1)
+        return {i: (i == winner) / trees for i in range(scores)}
+
+    def margin(_):
+        return dict(enumerate(numbers(draw, scores)))
+
+    forest(node, draw, "class", vote if votes else margin)
+    node.set(classlabels_int64s=draw.sample(range(9), classes))
+    if not votes:
+        node.maybe(base_values=numbers(draw, scores))
+        node.set(
+            post_transform="LOGISTIC" if scores == 1 else draw.pick("NONE", "SOFTMAX")
+        )
+    node.give(2)
+
+
+def as_float_matrix(node):
+    x = np.atleast_2d(node.input(0))
+    is_kept = x.dtype == np.float64 and "Tree" in node.op
+    return changed(node, [x if is_kept else x.astype(np.float32)])
+
+
+@formula
+def normalized(node, x):
+    norm = x.max(-1, keepdims=True)
+    return (x / np.where(norm == 0, 1, norm)).astype(np.float32)
+
+
+def is_vote(node):
+    return "post_transform" not in node.attributes
+
+
+def count_votes(case):
+    """The peer sums the leaves as a regressor. The rest is as in scikit-learn."""
+    node = as_float_matrix(case.details.node)
+    labels = np.array(node.get("classlabels_int64s"))
+    lists = {k.replace("class_", "target_"): v for k, v in node.attributes.items()}
+    del lists["classlabels_int64s"]
+    lists["n_targets"] = 1 if len(labels) == 2 else len(labels)
+    regressor = replace(
+        node, op="TreeEnsembleRegressor", attributes=lists, outputs=["y"]
+    )
+    sums = run_onnxruntime(case, regressor)
+    if failed(sums):
+        return sums
+    shares = np.hstack([1 - sums[0], sums[0]]) if len(labels) == 2 else sums[0]
+    votes = np.rint(shares * len(set(node.get("nodes_treeids"))))
+    return [labels[votes.argmax(1)], shares]
+
+
+def has_wrong_count(node):
+    values = node.get("imputed_value_floats") or node.get("imputed_value_int64s")
+    return len(values) not in (1, node.input(0).shape[-1])
+
+
+family.excuse(
+    "Binarizer",
+    "the peer refuses NaN, which is not above the threshold",
+    has_nan,
+)
+family.invalid(
+    "Imputer", "a count of values other than that of features", has_wrong_count
+)
+family.excuse(
+    "Normalizer",
+    "whether the peer's extreme is NaN depends on where the NaN stands",
+    lambda node, _: node.get("norm") == "MAX" and has_nan(node),
+    normalized,
+)
+family.excuse(
+    "LinearRegressor TreeEnsembleClassifier TreeEnsembleRegressor",
+    "the peer takes no single sample, or not in this type",
+    lambda node, theirs: lacks_kernel(theirs) or node.input(0).ndim == 1,
+    rewritten(as_float_matrix),
+)
+family.excuse(
+    "TreeEnsembleClassifier",
+    "release 1.26 of the peer takes the probability of one of two classes for a margin",
+    lambda node, _: is_vote(node) and len(node.get("classlabels_int64s")) == 2,
+    count_votes,
+)
+family.excuse(
+    "TreeEnsembleClassifier",
+    "the peer takes no single sample, or not in this type",
+    lambda node, _: is_vote(node) and node.input(0).ndim == 1,
+    count_votes,
+)
