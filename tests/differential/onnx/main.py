@@ -55,5 +55,5 @@ if __name__ == "__main__":
     supported = subprocess.check_output("tests/compiler/onnx/list_ops", text=True)
     main(
         Suite(generators, supported.split(), run_onnxruntime, excuses + COMMON_EXCUSES),
-        25,
+        20,
     )
