@@ -35,9 +35,16 @@ void ArrayReads::FindRemembering(const Function& function,
   if (arrays_.empty()) return;
   const absl::flat_hash_set<ValueId> counters = FindCounters(function);
   for (const auto& [array, reads] : arrays_) {
-    bool may_repeat = reads.may_repeat || reads.indices.size() > 1;
-    for (const auto& [node, index] : reads.indices)
-      may_repeat |= index && !counters.contains(*index);
+    bool may_repeat = reads.may_repeat;
+    int num_single = 0;
+    int num_looping = 0;
+    for (const auto& [node, read] : reads.by_node) {
+      may_repeat |= read.index && !counters.contains(*read.index);
+      if (read.is_of_one_element) ++(read.index ? num_looping : num_single);
+    }
+    const bool is_scan =
+        reads.by_node.size() == 2 && num_single == 1 && num_looping == 1;
+    may_repeat |= reads.by_node.size() > 1 && !is_scan;
     if (may_repeat) found.insert(array);
   }
 }

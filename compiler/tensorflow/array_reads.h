@@ -15,15 +15,19 @@ namespace mlrt::internal::tensorflow {
 // It is an error to write an element after reading it, and by default to read
 // it twice. Remembering would tie each iteration of a map to the one before, so
 // an array that is read in one place, at indices that cannot repeat, does not.
-// Arrays and nodes are named by their paths.
+// Nor does one that is read as tf.scan() reads: one element, and then by a
+// loop's counter. Arrays and nodes are named by their paths.
 class ArrayReads {
  public:
   // A node in a loop is imported several times, and its last note counts.
   void NoteNew(const std::string& array) { arrays_.erase(array); }
-  // With `index`, the node's indices differ only if that is a loop's counter.
-  void NoteRead(const std::string& array, const std::string& node,
-                std::optional<ValueId> index) {
-    arrays_[array].indices[node] = index;
+  struct Read {
+    bool is_of_one_element = false;
+    // In a loop. The node's indices differ only if this is the loop's counter.
+    std::optional<ValueId> index;
+  };
+  void NoteRead(const std::string& array, const std::string& node, Read read) {
+    arrays_[array].by_node[node] = read;
   }
   void NoteRepeatedRead(const std::string& array) {
     arrays_[array].may_repeat = true;
@@ -40,7 +44,7 @@ class ArrayReads {
 
  private:
   struct Reads {
-    std::map<std::string, std::optional<ValueId>> indices;  // By node.
+    std::map<std::string, Read> by_node;
     bool may_repeat = false;
   };
 

@@ -66,9 +66,9 @@ class Resource {
       reads.NoteHarmlessRead(array().path);
     } else if (depth == 0 && (is_one || node_.op() == "TensorArrayConcatV3" ||
                               importer.integers().IsIota(indices))) {
-      reads.NoteRead(array().path, importer.path(), std::nullopt);
+      reads.NoteRead(array().path, importer.path(), {is_one});
     } else if (depth == 1 && is_one) {
-      reads.NoteRead(array().path, importer.path(), indices.id());
+      reads.NoteRead(array().path, importer.path(), {is_one, indices.id()});
     } else {
       reads.NoteRepeatedRead(array().path);
     }

@@ -268,6 +268,22 @@ class ArraysTest(unittest.TestCase):
         kept = read_in_a_loop(halved, clear_after_read=False)
         assert_array_equal(g.run(kept), ROWS[[0, 0, 1]].sum(0))
 
+    def test_a_scan_keeps_no_record_of_its_reads(self):
+        g, (array, flow) = self.g, self.array(3)
+        flow = g.TensorArrayScatterV3(array, [0, 1, 2], ROWS, flow)
+        total = g.v1_while(
+            "scan",
+            lambda i, *_: g.Less(i, 3),
+            lambda i, total, array, flow: [
+                g.AddV2(i, 1),
+                g.AddV2(total, g.TensorArrayReadV3(array, i, flow)),
+            ],
+            [1, g.TensorArrayReadV3(array, 0, flow)],
+            [array, flow],
+        )[1]
+        assert_array_equal(g.run(total), ROWS.sum(0))
+        self.assertNotIn("list.is_set", g.compile(total, "--print-after=inline"))
+
     def test_an_element_that_was_read_cannot_be_written(self):
         g, (array, flow) = self.g, self.array(2, element_shape=Dims())
         read = g.TensorArrayReadV3(array, 0, flow)

@@ -115,6 +115,13 @@ def checked_updates(case):
     return None if fits else Failure("the updates have the wrong shape")
 
 
+def checked_groups(case):
+    x, weights = operands(case)
+    groups, rest = divmod(x.shape[-1], weights.shape[-2])
+    fits = groups > 0 and rest == 0 and weights.shape[-1] % groups == 0
+    return None if fits else Failure("the channels make no groups")
+
+
 EXCUSES = [
     Excuse(
         None,
@@ -171,6 +178,12 @@ EXCUSES = [
         "with batch_dims, an index out of range reads the rows of another batch",
         only_we_say("index"),
         checked_gather,
+    ),
+    Excuse(
+        ["Conv3D"],
+        "it does not check that the channels make whole groups, as Conv2D does",
+        only_we_say("channels|groups"),
+        checked_groups,
     ),
     Excuse(
         ["ReverseV2"],

@@ -204,6 +204,7 @@ def tensor_array(m):
     if op == "Grad":
         handle, flow = m.TensorArrayGradV3(handle, flow, source="gradients")
         flow = written_array(m, e, "Write", handle, flow)
+        ys.append(m.TensorArraySizeV3(handle, flow))
     # Only TensorFlow's own code uses a gradient's array, so mlrt checks no second read.
     again = op != "Grad" and draw.chance(0.15)
     for read in [op if op in reads else "Gather"] + ["Read"] * again:
