@@ -29,6 +29,8 @@ RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero_ratio)")
 OUTDATED = re.compile(
     r"attention.*qk_matmul_(bias|softcap)(?!.*expanded)|qlinearmatmul_.D_int8"
 )
+# Here ONNX's reference differs from PyTorch and ONNX Runtime, which we follow.
+DISPUTED = "test_resize_downsample_scales_linear_align_corners"
 
 
 def ops_of(graph):
@@ -186,7 +188,9 @@ class NodeTest(unittest.TestCase):
         folders = [
             f
             for f in sorted(CASES.iterdir())
-            if not RANDOM.search(f.name) and not OUTDATED.search(f.name)
+            if not RANDOM.search(f.name)
+            and not OUTDATED.search(f.name)
+            and f.name != DISPUTED
         ]
         with ProcessPoolExecutor(2) as pool:
             outcomes = list(
