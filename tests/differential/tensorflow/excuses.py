@@ -122,6 +122,16 @@ def checked_groups(case):
     return None if fits else Failure("the channels make no groups")
 
 
+def exact_mean(case):
+    """With Python's integers, rounded toward zero."""
+    x, axes = operands(case)
+    axes, keeps = tuple(axes.ravel()), case.details.attributes["keep_dims"]
+    total = np.array(x.astype(object).sum(axes, keepdims=keeps), object)
+    count = x.size // total.size
+    means = [abs(n) // count * (1 if n > 0 else -1) for n in total.flat]
+    return [np.array(means, x.dtype).reshape(total.shape)]
+
+
 EXCUSES = [
     Excuse(
         None,
@@ -152,6 +162,15 @@ EXCUSES = [
         "with SAME and a stride past the window, it pads by a negative number",
         strides_past_its_window,
         windowed,
+    ),
+    Excuse(
+        ["Mean"],
+        "its sum of 64-bit integers wraps around",
+        lambda case, *pair: (
+            both_answer(case, *pair)
+            and operands(case)[0].dtype in (np.int64, np.uint64)
+        ),
+        exact_mean,
     ),
     Excuse(
         ["SplitV"],

@@ -135,7 +135,9 @@ def tensor_list(m):
     op = m.op.replace("TensorList", "")
     others = m.draw.pick("Reserve", "FromTensor", "Empty")
     made = new_list(m, e, op if op in (*_MAKERS, "Empty") else others)
-    changes = m.draw.sample(_CHANGES, m.draw.chance(0.4)) + [op] * (op in _CHANGES)
+    changes = m.draw.sample(_CHANGES, op != "ElementShape" and m.draw.chance(0.4)) + [
+        op
+    ] * (op in _CHANGES)
     for change in changes:
         made = changed_list(m, e, change, made, outputs)
     # With its length an output too, no step is unused work whose error may be dropped.
