@@ -127,8 +127,14 @@ void LowerConvTranspose(Node& node) {
   const Expr weights = window.Weights(node.input(1));
   const Ints strides = window.Spatial("strides");
   const Ints dilations = window.Spatial("dilations");
+  // Without these, no windows at all could reach less than nothing.
+  Ints extra;
+  for (int64_t stride : strides)
+    extra.push_back(std::max<int64_t>(stride, 1) - 1);
   Expr full = Op("conv_transpose", {x, weights},
-                 {{"strides", strides}, {"dilations", dilations}});
+                 {{"strides", strides},
+                  {"dilations", dilations},
+                  {"output_padding", extra}});
   const int num_spatial = window.rank() - 2;
   // The sizes are those of all the axes, or only of the spatial ones.
   const Expr is_short = SameSize(Size(sizes), node.Int64(num_spatial));
@@ -152,8 +158,9 @@ void LowerConvTranspose(Node& node) {
     full = Require(full, Op("equal", {(room + stride) / stride, Dim(x, 2 + i)}),
                    "the input does not have one element for each window");
     const Expr excess = Dim(full, 2 + i) - size;
-    const Expr cut = window.pads_to_same_size() ? Op("max", {excess, 0}) / 2
-                                                : node.Int64(pads[i]);
+    const Expr cut = window.pads_to_same_size()
+                         ? Op("max", {excess - node.Int64(extra[i]), 0}) / 2
+                         : node.Int64(pads[i]);
     before.push_back(Vector({0 - cut}));
     after.push_back(Vector({cut - excess}));
   }

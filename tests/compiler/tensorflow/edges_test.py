@@ -54,6 +54,11 @@ class ValuesTest(unittest.TestCase):
         ):
             self.assertEqual(y.shape, (1, 0, 4, 1))
 
+    def test_no_windows_give_a_gradient_of_zeros(self):
+        inputs = [1, 0, 2, 1], ones(1, 1, 1, 1), ones(1, 0, 1, 1)
+        y = run_op("Conv2DBackpropInput", *inputs, strides=[1, 3, 3, 1])
+        self.assertEqual(y.shape, (1, 0, 2, 1))
+
     def test_a_convolution_finds_its_groups_as_it_runs(self):
         g = Graph()
         y = g.Conv2D(g.input("x", dims=[-1] * 4), f32([[[[1, 10]]]]))
