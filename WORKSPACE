@@ -12,7 +12,7 @@ interpreter_repository(
 
 interpreter_repository(
     name = "clients",
-    lock = "//tests/serve:clients.lock",
+    lock = "//tests/server:clients.lock",
 )
 
 interpreter_repository(

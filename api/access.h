@@ -9,13 +9,12 @@
 
 #include "absl/status/statusor.h"
 #include "api/mlrt.h"
-#include "runtime/exec/executable.h"
 #include "runtime/exec/execute_options.h"
+#include "runtime/link/executable.h"
 #include "runtime/value/value.h"
 
 namespace mlrt {
 namespace internal {
-class CancelSignal;
 class Entry;
 class OpRegistry;
 class Scheduler;
@@ -28,7 +27,7 @@ inline absl::Status NoMemoryForProgram() {
 }
 }  // namespace internal
 
-inline namespace v1 {
+inline namespace v2 {
 
 struct Program::Impl {
   std::shared_ptr<const internal::OpRegistry> ops;
@@ -76,7 +75,7 @@ struct Access {
       std::shared_ptr<internal::StreamReader> reader);
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_ACCESS_H_

@@ -23,7 +23,7 @@
 #include "runtime/base/status.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
 using internal::Invalid;
@@ -360,5 +360,5 @@ void Batcher::Start(const Values& inputs, const RunOptions& options,
       std::make_shared<Call>(inputs, options, std::move(done), Now()));
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

@@ -18,7 +18,7 @@
 #include "mlrt.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 struct BatchOptions {
   // The most rows in a batch, and so in one call.
@@ -67,7 +67,7 @@ class Batcher {
   std::shared_ptr<Impl> impl_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_BATCHER_H_

@@ -30,7 +30,7 @@
 #include "runtime/bytecode/verifier.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
 using internal::FileKind;
@@ -264,5 +264,5 @@ absl::StatusOr<std::string> Disassemble(const std::string& path,
 
 std::vector<std::string> PassNames() { return internal::PassNames(); }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

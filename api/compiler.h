@@ -17,7 +17,7 @@
 #include "mlrt.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // What the compiler made of one loop, in the model's own names.
 struct LoopReport {
@@ -98,7 +98,7 @@ absl::StatusOr<std::string> Disassemble(const std::string& path,
 
 std::vector<std::string> PassNames();
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_COMPILER_H_

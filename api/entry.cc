@@ -10,7 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "api/access.h"
-#include "api/taps.h"
+#include "api/streamed_outputs.h"
 #include "runtime/base/status.h"
 #include "runtime/value/list.h"
 
@@ -33,9 +33,15 @@ Port MakePort(const std::string& name, const Type& type) {
 // another type reads its operand once.
 std::vector<bool> FindSteeringValues(const Function& function) {
   std::vector<bool> steers(function.values.size());
+  std::vector<std::pair<ValueId, ValueId>> passed_on;
   Walk(function.body, [&](const Instruction& user) {
     for (const Region& region : user.regions) {
       for (ValueId id : region.results) steers[id] = true;
+    }
+    if (user.opcode == Opcode::kOp && user.op->takes_body) {
+      for (size_t i = 0; i < user.operands.size(); ++i)
+        passed_on.emplace_back(user.operands[i], user.regions[0].arguments[i]);
+      return;
     }
     for (ValueId id : user.operands) {
       const bool converts =
@@ -46,6 +52,9 @@ std::vector<bool> FindSteeringValues(const Function& function) {
       if (!converts) steers[id] = true;
     }
   });
+  for (const auto& [operand, argument] : passed_on) {
+    if (steers[argument]) steers[operand] = true;
+  }
   return steers;
 }
 
@@ -92,7 +101,8 @@ absl::StatusOr<Value> ToArgument(const mlrt::Value& input,
 }  // namespace
 
 Entry::Entry(const Module& module, const Function& function)
-    : function_(function), taps_(FindTaps(module, function.name)) {
+    : function_(function),
+      streamed_(FindStreamedOutputs(module, function.name)) {
   const std::vector<bool> steers = FindSteeringValues(function);
   for (ValueId id : function.body.arguments) {
     const Type& type = function.type(id);
@@ -104,7 +114,7 @@ Entry::Entry(const Module& module, const Function& function)
   }
   for (const auto& result : function.results)
     outputs_.push_back(MakePort(result.name, result.type));
-  for (const auto& [tap, outputs] : taps_.outputs) {
+  for (const auto& [collector, outputs] : streamed_.outputs) {
     for (int output : outputs) outputs_[output].can_stream = true;
   }
 }

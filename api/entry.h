@@ -8,7 +8,7 @@
 #include "absl/types/span.h"
 #include "api/mlrt.h"
 #include "runtime/bytecode/module.h"
-#include "runtime/exec/subscriber.h"
+#include "runtime/link/streamed_outputs.h"
 
 namespace mlrt::internal {
 
@@ -21,7 +21,7 @@ class Entry {
   std::string_view name() const { return function_.name; }
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
-  const Taps& taps() const { return taps_; }
+  const StreamedOutputs& streamed() const { return streamed_; }
 
   // Checks the inputs, and puts them in the order of the parameters.
   absl::Status Bind(const Values& inputs, absl::Span<Value> arguments) const;
@@ -31,7 +31,7 @@ class Entry {
 
  private:
   const Function& function_;
-  const Taps taps_;
+  const StreamedOutputs streamed_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<int> shielded_;  // Parameters.

@@ -20,7 +20,7 @@
 #include "runtime/op/rule_context.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 struct OpCall::Impl {
   ~Impl() {
@@ -62,7 +62,7 @@ void OpCall::OnCancel(std::function<void()> hook) const {
   });
 }
 
-}  // namespace v1
+}  // namespace v2
 
 namespace internal {
 namespace {
@@ -75,6 +75,7 @@ struct Definition {
   }
 
   HostOp host;
+  std::string name;  // With kHostPrefix.
   std::vector<Type> inputs;
   std::vector<Type> outputs;
   std::vector<std::string> input_names;
@@ -153,19 +154,20 @@ absl::Status Add(const HostOp& op, HostOpSet& set) {
   if (op.name.empty() || !absl::ascii_isalpha(op.name[0]) ||
       !std::ranges::all_of(op.name, is_word))
     return Invalid("a name is a letter, and then letters, digits and '_'");
-  if (set.registry.Find(op.name) != nullptr || OpcodeNamed(op.name))
+  if (set.registry.FindHostOp(op.name) != nullptr)
     return Invalid("the name is taken");
   if (!op.start) return Invalid("it has no start function");
   if (op.outputs.empty() && !op.has_effects)
     return Invalid("it needs outputs or effects");
 
   Definition& definition = set.definitions.emplace_back(op);
+  definition.name = absl::StrCat(kHostPrefix, op.name);
   MLRT_ASSIGN_OR_RETURN(definition.inputs, ToTypes(op.inputs));
   MLRT_ASSIGN_OR_RETURN(definition.outputs, ToTypes(op.outputs));
   for (size_t i = 0; i < op.inputs.size(); ++i)
     definition.input_names.push_back(absl::StrCat("input", i));
   set.registry.Add({
-      .name = definition.host.name,
+      .name = definition.name,
       .operands = {definition.input_names.begin(),
                    definition.input_names.end()},
       .num_results = static_cast<int>(op.outputs.size()),

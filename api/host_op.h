@@ -23,7 +23,7 @@
 #include "value.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // One call of a host's op. Copies share it, and any thread may keep one, even
 // past the end of the run. If the last goes without an answer, the call fails.
@@ -67,7 +67,7 @@ struct HostOp {
 
 using HostOps = std::vector<HostOp>;
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_HOST_OP_H_

@@ -25,7 +25,7 @@
 #include "value.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // One input or output of a program.
 struct Port {
@@ -229,7 +229,7 @@ class Session {
   std::unique_ptr<Impl> impl_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_MLRT_H_

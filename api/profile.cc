@@ -13,7 +13,7 @@
 
 #include "absl/time/time.h"
 #include "api/recording.h"
-#include "runtime/exec/code.h"
+#include "runtime/link/code.h"
 
 namespace mlrt::internal {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/time/time.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // All the times that a run went through one loop.
 struct LoopProfile {
@@ -55,7 +55,7 @@ struct Profile {
   std::vector<OpProfile> ops;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_PROFILE_H_

@@ -15,7 +15,7 @@
 #include "runtime/bytecode/reader.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 using internal::Entry;
 
@@ -97,5 +97,5 @@ absl::Status Program::CheckInputs(const Values& inputs) const {
   return entry.Bind(inputs, absl::MakeSpan(arguments));
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "api/profile.h"
-#include "runtime/exec/recorder.h"
+#include "runtime/profile/recorder.h"
 
 namespace mlrt::internal {
 

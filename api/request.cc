@@ -19,7 +19,7 @@
 #include "runtime/value/list.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 struct Iteration::Impl {
   ~Impl() {
@@ -49,7 +49,7 @@ void Iteration::Stop() const {
   impl_->go_on->Give(absl::CancelledError("the subscriber stopped the run"));
 }
 
-}  // namespace v1
+}  // namespace v2
 
 namespace internal {
 
@@ -81,7 +81,7 @@ absl::Status Request::Prepare(const Values& inputs,
       .entry = entry.name()};
   if (options_.subscription) {
     MLRT_RETURN_IF_ERROR(Subscribe(*options_.subscription, entry.outputs()));
-    link_options.taps = &entry.taps();
+    link_options.streamed = &entry.streamed();
   }
   MLRT_ASSIGN_OR_RETURN(executable,
                         Access::ExecutableOf(program_).Variant(link_options));
@@ -152,7 +152,7 @@ void Request::Deliver(std::vector<Value> rows, std::shared_ptr<Answer> go_on) {
 
 // Each element becomes a tensor of its own, which counts against `room`. The
 // run has ended, so nothing else watches its limits meanwhile.
-absl::StatusOr<v1::List> Request::ToList(const Value& list,
+absl::StatusOr<v2::List> Request::ToList(const Value& list,
                                          int64_t& room) const {
   constexpr int64_t kBytesPerElement = 256;
   constexpr int64_t kElementsBetweenChecks = 1024;
@@ -164,7 +164,7 @@ absl::StatusOr<v1::List> Request::ToList(const Value& list,
   if (size > room / kBytesPerElement) return too_large();
   room -= size * kBytesPerElement;
   const Value rows = ListPackedRows(list);
-  v1::List elements;
+  v2::List elements;
   for (int64_t i = 0; i < size; ++i) {
     if ((i + 1) % kElementsBetweenChecks == 0)
       MLRT_RETURN_IF_ERROR(CheckForStop());
@@ -197,11 +197,11 @@ absl::StatusOr<Values> Request::ToOutputs(std::vector<Value> results) const {
   outputs.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = program_.outputs()[i].name;
-    v1::Value& output = outputs.emplace_back(name).value;
+    v2::Value& output = outputs.emplace_back(name).value;
     if (results[i].is_tensor()) {
       output = Access::Wrap(std::move(results[i]));
     } else if (results[i].is_list()) {
-      absl::StatusOr<v1::List> list = ToList(results[i], room);
+      absl::StatusOr<v2::List> list = ToList(results[i], room);
       if (!list.ok()) return WithContext(list.status(), "output '", name, "'");
       output = *std::move(list);
     }

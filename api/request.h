@@ -8,10 +8,10 @@
 #include "absl/status/statusor.h"
 #include "api/mlrt.h"
 #include "api/session_state.h"
-#include "runtime/exec/executable.h"
 #include "runtime/exec/execute_options.h"
-#include "runtime/exec/recorder.h"
-#include "runtime/exec/subscriber.h"
+#include "runtime/interpreter/subscriber.h"
+#include "runtime/link/executable.h"
+#include "runtime/profile/recorder.h"
 
 namespace mlrt::internal {
 
@@ -40,7 +40,7 @@ class Request final : private Subscriber {
   absl::Status Subscribe(const Subscription& subscription,
                          const std::vector<Port>& ports);
   absl::StatusOr<Values> ToOutputs(std::vector<Value> results) const;
-  absl::StatusOr<v1::List> ToList(const Value& list, int64_t& room) const;
+  absl::StatusOr<v2::List> ToList(const Value& list, int64_t& room) const;
   absl::Status CheckForStop() const;
 
   bool Wants(int output) const override { return is_subscribed_[output]; }

@@ -17,7 +17,7 @@
 #include "runtime/fiber/machine.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
 using internal::Request;
@@ -195,5 +195,5 @@ Values Session::variables() const {
   return named;
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "api/stream_reader.h"
-#include "runtime/exec/answer.h"
+#include "runtime/interpreter/answer.h"
 
 namespace mlrt::internal {
 

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "compiler/passes/explain.h"
 #include "compiler/text/parser.h"
+#include "runtime/base/magic.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -36,8 +37,7 @@ class SourceId {
 };
 
 std::string IdOfText(std::string_view text) {
-  text = absl::StripTrailingAsciiWhitespace(
-      absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  text = absl::StripTrailingAsciiWhitespace(absl::StripPrefix(text, kUtf8Mark));
   SourceId id;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     id.Add(absl::StripTrailingAsciiWhitespace(line));

@@ -10,7 +10,7 @@
 #include "tbb/task_arena.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // A runtime whose work is done by its callers and by the threads of `arena`,
 // which must outlive it and its runs.
@@ -21,7 +21,7 @@ inline Runtime RuntimeOn(tbb::task_arena& arena) {
                   }});
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_TBB_ARENA_H_

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "api/recording.h"
 #include "runtime/base/json.h"
-#include "runtime/exec/code.h"
+#include "runtime/link/code.h"
 
 namespace mlrt::internal {
 namespace {

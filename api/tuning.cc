@@ -21,7 +21,7 @@
 #include "runtime/base/status.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
 using internal::DescribeJson;
@@ -188,5 +188,5 @@ absl::StatusOr<Program> Program::WithTuning(const std::string& path) const {
   return tuned;
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

@@ -15,7 +15,7 @@
 #include "mlrt.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // By the names of loops, as `--explain` gives them. A window is 1 or more, or
 // kAutoWindow. Copies that the compiler makes of a loop share its name.
@@ -33,7 +33,7 @@ absl::StatusOr<Program> WithWindows(const Program& program,
 // The contents of a tuning file that gives the model its present windows.
 std::string TuningFileOf(const Program& program);
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_TUNING_H_

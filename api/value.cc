@@ -9,13 +9,14 @@
 #include "runtime/base/status.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
-static_assert(static_cast<int>(DType::kBF16) ==
-                  static_cast<int>(internal::DType::kBF16) &&
-              static_cast<int>(DType::kF32) ==
-                  static_cast<int>(internal::DType::kF32));
+#define MLRT_ROW(Name, ...)                         \
+  static_assert(static_cast<int>(DType::k##Name) == \
+                static_cast<int>(internal::DType::k##Name));
+MLRT_DTYPES(MLRT_ROW)
+#undef MLRT_ROW
 
 internal::DType Inner(DType dtype) {
   return static_cast<internal::DType>(dtype);
@@ -127,5 +128,5 @@ const Tensor* FindTensor(const Values& values, std::string_view name) {
   return nullptr;
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt

@@ -17,7 +17,7 @@
 #include "absl/types/span.h"
 
 namespace mlrt {
-inline namespace v1 {
+inline namespace v2 {
 
 // A bool is one byte. An input's is true unless it is 0, and an output's is 0
 // or 1.
@@ -118,7 +118,7 @@ using Values = std::vector<NamedValue>;
 // The tensor called `name`, or null.
 const Tensor* FindTensor(const Values& values, std::string_view name);
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace mlrt
 
 #endif  // MLRT_API_VALUE_H_

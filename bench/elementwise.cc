@@ -5,13 +5,17 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "bench/prepared_op.h"
+#include "bench/repeated_op.h"
 #include "benchmark/benchmark.h"
+#include "compiler/text/parser.h"
+#include "kernels/builtin_ops.h"
+#include "runtime/bytecode/typing.h"
 
 namespace mlrt::internal {
 namespace {
@@ -21,26 +25,43 @@ struct Case {
   std::vector<Shape> shapes;  // Of the f32 operands.
   Attributes attributes;
   std::vector<int64_t> axes;  // A last operand, unless it is empty.
+  std::string body;           // Of `fused`. It makes %y of %a, %b and %c.
 };
+
+Module ParseFused(const Case& c) {
+  const std::string_view names =
+      std::string_view("%a, %b, %c").substr(0, 4 * c.shapes.size() - 2);
+  return ParseModule(absl::StrCat("func @main(%a: f32[*], %b: f32[*], %c: "
+                                  "f32[*]) {\n%y = fused ",
+                                  names, " (", names, ") {\n", c.body,
+                                  "\nyield %y\n}\n}"),
+                     "bench", BuiltinOps())
+      .value();
+}
 
 void Measure(benchmark::State& state, const Case& c, bool only_prepare) {
   std::vector<Value> operands;
   operands.reserve(c.shapes.size() + 1);
   for (const Shape& shape : c.shapes) operands.push_back(RandomFloats(shape));
   if (!c.axes.empty()) operands.push_back(Value::OfInts(c.axes));
-  PreparedOp op(c.op, std::move(operands), c.attributes);
+  Module module;
+  Body body;
+  if (!c.body.empty()) {
+    module = ParseFused(c);
+    body =
+        BodyOf(module.functions[0], module.functions[0].body.instructions[0]);
+  }
+  RepeatedOp op(c.op, std::move(operands), c.attributes, false, &body);
   while (state.KeepRunning()) only_prepare ? op.Prepare() : op.Run();
 }
 
 void AddBenchmarks() {
-  const Attributes chain = {{"steps", "mul 0 1; add 3 2; sub 4 0; mul 5 1"},
-                            {"outputs", std::vector<int64_t>{6}}};
-  const Attributes best_path = {{"steps", "add 0 1; reduce_max 2 [1,16]"},
-                                {"outputs", std::vector<int64_t>{3}}};
-  const Attributes unit_rows = {
-      {"steps", "mul 0 0; reduce_sum 1 [1]; sqrt 2; div 0 3"},
-      {"outputs", std::vector<int64_t>{4}},
-      {"by_row", int64_t{1}}};
+  const std::string chain =
+      "%p = mul %a, %b\n%q = add %p, %c\n%r = sub %q, %a\n%y = mul %r, %b";
+  const std::string best_path = "%p = add %a, %b\n%y = reduce_max %p, [0]";
+  const std::string unit_rows =
+      "%p = mul %a, %a\n%q = reduce_sum %p, [1] {keep_dims = 1}\n%r = sqrt "
+      "%q\n%y = div %a, %r";
   std::vector<Case> cases = {
       {"add", {{16, 1}, {16, 16}}},
       {"sub", {{2000, 16}, {2000, 1}}},
@@ -53,17 +74,15 @@ void AddBenchmarks() {
       {"softmax", {{1, 100}}},
       // A decoder prepares this again at each step, as its keys grow.
       {"matmul", {{1, 128}, {100, 128}}, {{"transpose_b", int64_t{1}}}},
-      {"fused_rows", {{16, 1}, {16, 16}}, best_path},
-      {"fused_rows", {{2000, 16}}, unit_rows},
+      {"fused", {{16, 1}, {16, 16}}, {}, {}, best_path},
+      {"fused", {{2000, 16}}, {}, {}, unit_rows},
   };
   for (const int64_t size : {16, 256, 32768}) {
     cases.push_back({"add", {{size}, {size}}});
     for (const char* op : {"exp", "tanh", "sigmoid"}) {
       cases.push_back({op, {{size}}});
     }
-    cases.push_back({"fused", {{size}, {size}, {size}}, chain});
-    if (size <= 256)
-      cases.push_back({"fused_rows", {{size}, {size}, {size}}, chain});
+    cases.push_back({"fused", {{size}, {size}, {size}}, {}, {}, chain});
   }
   for (const Case& c : cases) {
     const std::string name = absl::StrCat(c.op, absl::StrJoin(c.shapes, ""));

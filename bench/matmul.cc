@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bench/pairs.h"
-#include "bench/prepared_op.h"
+#include "bench/repeated_op.h"
 #include "benchmark/benchmark.h"
 
 // The toolchain has the library, for NumPy, but not its header.
@@ -39,7 +39,7 @@ void Matmul(benchmark::State& state, bool constant, bool transposed) {
   const Shape b = transposed ? Shape{n, k} : Shape{k, n};
   const int b_rows = static_cast<int>(b[0]);
   const int b_columns = static_cast<int>(b[1]);
-  PreparedOp op("matmul", {RandomFloats({m, k}), RandomFloats(b)},
+  RepeatedOp op("matmul", {RandomFloats({m, k}), RandomFloats(b)},
                 {{"transpose_b", int64_t{transposed}}}, constant);
   const auto openblas = [&] {
     if (m == 1) {
@@ -76,7 +76,7 @@ void Conv(benchmark::State& state, const Shape& x, const Shape& weights,
           int64_t stride, int64_t pad) {
   using Ints = std::vector<int64_t>;
   const size_t rank = x.rank() - 2;
-  PreparedOp op("conv", {RandomFloats(x), RandomFloats(weights)},
+  RepeatedOp op("conv", {RandomFloats(x), RandomFloats(weights)},
                 {{"strides", Ints(rank, stride)},
                  {"pads", Ints(2 * rank, pad)},
                  {"groups", x[1] / weights[1]}},

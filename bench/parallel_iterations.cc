@@ -20,9 +20,9 @@
 #include "bench/pairs.h"
 #include "bench/synthetic_loop.h"
 #include "benchmark/benchmark.h"
-#include "runtime/exec/auto_window.h"
 #include "runtime/fiber/arena_scheduler.h"
 #include "runtime/fiber/machine.h"
+#include "runtime/loops/auto_window.h"
 
 namespace mlrt::internal {
 namespace {

@@ -11,7 +11,6 @@ void AddReduceOps(OpRegistry& registry);
 void AddAccumulateOps(OpRegistry& registry);
 void AddExtremeOps(OpRegistry& registry);
 void AddFusedOps(OpRegistry& registry);
-void AddFusedRowsOps(OpRegistry& registry);
 void AddDelayOps(OpRegistry& registry);
 void AddMatmulOps(OpRegistry& registry);
 void AddConvOps(OpRegistry& registry);
@@ -44,7 +43,6 @@ const OpRegistry& BuiltinOps() {
     AddAccumulateOps(*registry);
     AddExtremeOps(*registry);
     AddFusedOps(*registry);
-    AddFusedRowsOps(*registry);
     AddDelayOps(*registry);
     AddMatmulOps(*registry);
     AddConvOps(*registry);

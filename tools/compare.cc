@@ -10,12 +10,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "tools/tensor_files/elements.h"
+#include "api/tensor_files/elements.h"
 
 namespace mlrt::tools {
 namespace {
 
-bool IsClose(Number found, Number expected, const Tolerance& tolerance) {
+bool IsClose(tensor_files::Number found, tensor_files::Number expected,
+             const Tolerance& tolerance) {
   if (std::isnan(expected)) return std::isnan(found);
   if (std::isinf(expected)) return found == expected;
   return std::abs(found - expected) <=
@@ -33,18 +34,19 @@ std::string SpellIndex(absl::Span<const int64_t> shape, int64_t flat) {
 std::optional<std::string> CompareElements(const Tensor& found,
                                            const Tensor& expected,
                                            Tolerance tolerance) {
-  if (!IsFloatingPoint(found.dtype())) tolerance = {0, 0};
+  if (!tensor_files::IsFloatingPoint(found.dtype())) tolerance = {0, 0};
   int64_t count = 0;
   int64_t first = 0;
   for (int64_t i = 0; i < found.num_elements(); ++i) {
-    if (!IsClose(ElementAt(found, i), ElementAt(expected, i), tolerance) &&
+    if (!IsClose(tensor_files::ElementAt(found, i),
+                 tensor_files::ElementAt(expected, i), tolerance) &&
         count++ == 0)
       first = i;
   }
   if (count == 0) return std::nullopt;
   std::string values =
-      absl::StrCat("is ", SpellElement(found, first), ", expected ",
-                   SpellElement(expected, first));
+      absl::StrCat("is ", tensor_files::SpellElement(found, first),
+                   ", expected ", tensor_files::SpellElement(expected, first));
   if (found.shape().empty()) return values;
   return absl::StrCat("differs in ", count, " of ", found.num_elements(),
                       " elements: ", SpellIndex(found.shape(), first), " ",
@@ -53,9 +55,9 @@ std::optional<std::string> CompareElements(const Tensor& found,
 
 std::optional<std::string> Compare(const Value& found, const Value& expected,
                                    const Tolerance& tolerance) {
-  if (SpellType(found) != SpellType(expected))
-    return absl::StrCat("is ", SpellType(found), ", expected ",
-                        SpellType(expected));
+  if (tensor_files::SpellType(found) != tensor_files::SpellType(expected))
+    return absl::StrCat("is ", tensor_files::SpellType(found), ", expected ",
+                        tensor_files::SpellType(expected));
   if (const Tensor* tensor = std::get_if<Tensor>(&found))
     return CompareElements(*tensor, std::get<Tensor>(expected), tolerance);
   const List* list = std::get_if<List>(&found);

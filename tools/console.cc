@@ -11,7 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "tools/tensor_files/elements.h"
+#include "api/tensor_files/elements.h"
 
 namespace mlrt::tools {
 namespace {
@@ -24,9 +24,10 @@ std::string SummarizeTensor(const Tensor& tensor) {
   std::optional<int64_t> edge;
   if (tensor.num_elements() > kMaxWholeTensor)
     edge = tensor.shape().size() <= 2 ? kEdgeItems : 1;
-  return SpellNested(
+  return tensor_files::SpellNested(
       tensor.shape(),
-      [&](int64_t index) { return SpellElement(tensor, index); }, edge);
+      [&](int64_t index) { return tensor_files::SpellElement(tensor, index); },
+      edge);
 }
 
 }  // namespace
@@ -77,15 +78,17 @@ ExitStatus Print(std::string_view text) {
 std::string Summarize(const Values& values) {
   std::string text;
   for (const auto& [name, value] : values) {
-    absl::StrAppend(&text, DefuseLine(name), ": ", SpellType(value));
+    absl::StrAppend(&text, DefuseLine(name), ": ",
+                    tensor_files::SpellType(value));
     if (const Tensor* tensor = std::get_if<Tensor>(&value)) {
       absl::StrAppend(&text, " = ", SummarizeTensor(*tensor));
     } else if (const List* list = std::get_if<List>(&value)) {
       const auto element = [&](int64_t index) {
         return SummarizeTensor((*list)[index]);
       };
-      absl::StrAppend(&text, " = ",
-                      SpellNested({std::ssize(*list)}, element, kEdgeItems));
+      absl::StrAppend(
+          &text, " = ",
+          tensor_files::SpellNested({std::ssize(*list)}, element, kEdgeItems));
     }
     text += '\n';
   }

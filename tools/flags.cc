@@ -185,7 +185,7 @@ void AddCompileOptions(CLI::App& app, CompileOptions& options) {
   };
 }
 
-void AddJob(CLI::App& app, JobFlags& flags) {
+void AddModelFlags(CLI::App& app, ModelFlags& flags) {
   AddModel(app, flags.model);
   app.add_option("--inputs", flags.inputs_file,
                  "Inputs by name, from a .npz or .json file")
@@ -243,7 +243,7 @@ RunFlags ParseRunFlags(int argc, char** argv) {
       "Exit status: 0 success; 1 the run failed or --expect did not match; 2 "
       "bad usage, model or input; "
       "3 the deadline or the memory limit; 130 interrupted.");
-  AddJob(app, flags.job);
+  AddModelFlags(app, flags.load);
   app.add_option("--save", flags.save_file,
                  "Write the outputs to a .npz or .json file")
       ->type_name("FILE");
@@ -285,7 +285,7 @@ TuneFlags ParseTuneFlags(int argc, char** argv) {
       "Finds the best window, parallel_iterations, for each parallel loop of a "
       "model.",
       "mlrt-tune");
-  AddJob(app, flags.job);
+  AddModelFlags(app, flags.load);
   AddThreadCount(app, "--clients", flags.tune.clients,
                  "Concurrent callers (default 1)");
   AddParsed(
@@ -345,8 +345,8 @@ DumpFlags ParseDumpFlags(int argc, char** argv) {
   return flags;
 }
 
-serve::Options ParseServeFlags(int argc, char** argv) {
-  serve::Options flags;
+server::Options ParseServeFlags(int argc, char** argv) {
+  server::Options flags;
   CLI::App app(
       "Serves models over the Open Inference Protocol, on HTTP and gRPC.",
       "mlrt-serve");

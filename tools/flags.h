@@ -10,15 +10,15 @@
 #include "absl/time/time.h"
 #include "api/compiler.h"
 #include "api/mlrt.h"
+#include "server/options.h"
 #include "tools/compare.h"
-#include "tools/job.h"
-#include "tools/serve/options.h"
+#include "tools/loaded_model.h"
 #include "tools/tune/tuner.h"
 
 namespace mlrt::tools {
 
 struct RunFlags {
-  JobFlags job;
+  ModelFlags load;
   RunOptions run;
   std::optional<std::string> save_file;
   std::optional<std::string> expect_file;
@@ -31,7 +31,7 @@ struct RunFlags {
 };
 
 struct TuneFlags {
-  JobFlags job;
+  ModelFlags load;
   TuneOptions tune;
   std::optional<std::string> output;
   std::optional<std::string> report;
@@ -54,7 +54,7 @@ RunFlags ParseRunFlags(int argc, char** argv);
 TuneFlags ParseTuneFlags(int argc, char** argv);
 CompileFlags ParseCompileFlags(int argc, char** argv);
 DumpFlags ParseDumpFlags(int argc, char** argv);
-serve::Options ParseServeFlags(int argc, char** argv);
+server::Options ParseServeFlags(int argc, char** argv);
 
 }  // namespace mlrt::tools
 

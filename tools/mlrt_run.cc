@@ -7,6 +7,8 @@
 #include "absl/time/time.h"
 #include "api/mlrt.h"
 #include "api/profile.h"
+#include "api/tensor_files/json.h"
+#include "api/tensor_files/tensor_files.h"
 #include "runtime/base/file.h"
 #include "runtime/base/status.h"
 #include "tools/compare.h"
@@ -14,10 +16,8 @@
 #include "tools/destination.h"
 #include "tools/flags.h"
 #include "tools/interrupts.h"
-#include "tools/job.h"
+#include "tools/loaded_model.h"
 #include "tools/profile_text.h"
-#include "tools/tensor_files/json.h"
-#include "tools/tensor_files/tensor_files.h"
 #include "tools/timing.h"
 
 namespace mlrt::tools {
@@ -27,26 +27,27 @@ constexpr internal::FileFormat kTraceFile = {"a trace", ".json", "{\""};
 
 // --save may replace the inputs, to carry a state from one run to the next.
 absl::Status CheckDestinations(const RunFlags& flags) {
-  const JobFlags& job = flags.job;
-  const std::string tuning_file = job.tuning_file.value_or("");
+  const ModelFlags& load = flags.load;
+  const std::string tuning_file = load.tuning_file.value_or("");
   if (flags.save_file) {
-    MLRT_RETURN_IF_ERROR(CheckValuesPath(*flags.save_file));
+    MLRT_RETURN_IF_ERROR(tensor_files::CheckValuesPath(*flags.save_file));
     MLRT_RETURN_IF_ERROR(CheckDestination(*flags.save_file, {tuning_file}));
   }
   if (!flags.trace_file) return absl::OkStatus();
   if (flags.trace_file == flags.save_file)
     return internal::Invalid("--save and --trace name the same file");
   MLRT_RETURN_IF_ERROR(CheckDestination(
-      *flags.trace_file, {job.model, job.inputs_file.value_or(""), tuning_file,
-                          flags.expect_file.value_or("")}));
+      *flags.trace_file, {load.model, load.inputs_file.value_or(""),
+                          tuning_file, flags.expect_file.value_or("")}));
   return internal::CheckReplaceable(*flags.trace_file, kTraceFile);
 }
 
 absl::StatusOr<Values> ReadExpected(const RunFlags& flags,
                                     const Program& program) {
   if (!flags.expect_file) return Values();
-  MLRT_ASSIGN_OR_RETURN(Values expected,
-                        ReadValues(*flags.expect_file, program.outputs()));
+  MLRT_ASSIGN_OR_RETURN(
+      Values expected,
+      tensor_files::ReadValues(*flags.expect_file, program.outputs()));
   if (expected.empty())
     return internal::Invalid(*flags.expect_file, " has no values to compare");
   return expected;
@@ -56,12 +57,14 @@ absl::StatusOr<Values> ReadExpected(const RunFlags& flags,
 ExitStatus Deliver(const RunFlags& flags, const Values& outputs,
                    const Values& expected) {
   if (flags.save_file) {
-    if (absl::Status saved = WriteValues(*flags.save_file, outputs);
+    if (absl::Status saved =
+            tensor_files::WriteValues(*flags.save_file, outputs);
         !saved.ok())
       return Fail(kUnusable, saved);
   } else if (!flags.bench && (flags.json || !flags.profile)) {
     const absl::StatusOr<std::string> text =
-        flags.json ? FormatJsonValues(outputs) : Summarize(outputs);
+        flags.json ? tensor_files::FormatJsonValues(outputs)
+                   : Summarize(outputs);
     if (!text.ok()) return Fail(kUnusable, text.status());
     if (Print(*text) != kSuccess) return kUnusable;
   }
@@ -71,35 +74,36 @@ ExitStatus Deliver(const RunFlags& flags, const Values& outputs,
   return mismatches.empty() ? kSuccess : kRunFailed;
 }
 
-absl::StatusOr<Values> RunOnce(const Job& job, RunOptions options) {
+absl::StatusOr<Values> RunOnce(const LoadedModel& model, RunOptions options) {
   RunStats stats;
   options.stats = &stats;
   absl::StatusOr<Values> outputs =
-      job.runtime.Run(job.program, job.inputs, options);
-  if (job.program.is_random() && !options.seed)
+      model.runtime.Run(model.program, model.inputs, options);
+  if (model.program.is_random() && !options.seed)
     Tell(absl::StrCat("to repeat this run, give --seed ", stats.seed));
   return outputs;
 }
 
-absl::StatusOr<Timing> Repeat(const Job& job, const RunOptions& options,
+absl::StatusOr<Timing> Repeat(const LoadedModel& model,
+                              const RunOptions& options,
                               absl::Duration duration, int clients) {
   return TimeRuns(
       [&] {
-        return job.runtime.Run(job.program, job.inputs, options).status();
+        return model.runtime.Run(model.program, model.inputs, options).status();
       },
       duration, clients);
 }
 
 // Keeps the last of a few runs, so that a short one has warm caches and
 // threads.
-ExitStatus Measure(const RunFlags& flags, const Job& job) {
+ExitStatus Measure(const RunFlags& flags, const LoadedModel& model) {
   Profile profile;
   std::string trace;
   RunOptions options = flags.run;
   if (flags.profile) options.profile = &profile;
   if (flags.trace_file) options.trace = &trace;
   const absl::Status ran =
-      Repeat(job, options, absl::Milliseconds(50), 1).status();
+      Repeat(model, options, absl::Milliseconds(50), 1).status();
   if (!ran.ok()) return FailRun(ran);
   if (flags.trace_file) {
     const absl::Status saved =
@@ -116,13 +120,13 @@ ExitStatus Run(RunFlags flags) {
   const Interrupts interrupts;
   if (const absl::Status usable = CheckDestinations(flags); !usable.ok())
     return Fail(kUnusable, usable);
-  const absl::StatusOr<Job> job = Job::Read(flags.job);
-  if (!job.ok()) return Fail(kUnusable, job.status());
-  const absl::StatusOr<Values> expected = ReadExpected(flags, job->program);
+  const absl::StatusOr<LoadedModel> model = LoadedModel::Read(flags.load);
+  if (!model.ok()) return Fail(kUnusable, model.status());
+  const absl::StatusOr<Values> expected = ReadExpected(flags, model->program);
   if (!expected.ok()) return Fail(kUnusable, expected.status());
 
   flags.run.cancellation = interrupts.Defer();
-  const absl::StatusOr<Values> outputs = RunOnce(*job, flags.run);
+  const absl::StatusOr<Values> outputs = RunOnce(*model, flags.run);
   if (!outputs.ok()) return FailRun(outputs.status());
   ExitStatus status = Deliver(flags, *outputs, *expected);
   if (flags.run.cancellation->cancelled())
@@ -130,12 +134,12 @@ ExitStatus Run(RunFlags flags) {
 
   if (status == kSuccess && flags.bench) {
     const absl::StatusOr<Timing> timing =
-        Repeat(*job, flags.run, *flags.bench, flags.clients);
+        Repeat(*model, flags.run, *flags.bench, flags.clients);
     if (!timing.ok()) return FailRun(timing.status());
     status = Print(flags.json ? timing->ToJson() : timing->ToText());
   }
   if (status == kSuccess && (flags.profile || flags.trace_file))
-    status = Measure(flags, *job);
+    status = Measure(flags, *model);
   return status;
 }
 

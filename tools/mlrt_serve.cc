@@ -9,16 +9,16 @@
 #include "absl/log/globals.h"
 #include "absl/time/clock.h"
 #include "api/mlrt.h"
+#include "server/compile_apart.h"
+#include "server/grpc_server.h"
+#include "server/http_routes.h"
+#include "server/log.h"
+#include "server/repository.h"
+#include "server/service.h"
 #include "tools/console.h"
 #include "tools/flags.h"
-#include "tools/serve/compile_apart.h"
-#include "tools/serve/grpc_server.h"
-#include "tools/serve/http_routes.h"
-#include "tools/serve/log.h"
-#include "tools/serve/repository.h"
-#include "tools/serve/service.h"
 
-namespace mlrt::serve {
+namespace mlrt::server {
 namespace {
 
 // The server's threads never end, so the process leaves without unwinding.
@@ -72,7 +72,7 @@ sigset_t PrepareProcess() {
   ExitUnless(repository.Open());
 
   const auto http = HttpServer::Start(
-      options, budget, HttpRoutes(service, options.max_request_size));
+      options, budget, loop, HttpRoutes(service, options.max_request_size));
   ExitUnless(http.status());
   const auto grpc = GrpcServer::Start(options, budget, loop, service);
   ExitUnless(grpc.status());
@@ -100,9 +100,9 @@ sigset_t PrepareProcess() {
 }
 
 }  // namespace
-}  // namespace mlrt::serve
+}  // namespace mlrt::server
 
 int main(int argc, char** argv) {
-  mlrt::serve::CompileIfChild(argc, argv);
-  mlrt::serve::Serve(mlrt::tools::ParseServeFlags(argc, argv));
+  mlrt::server::CompileIfChild(argc, argv);
+  mlrt::server::Serve(mlrt::tools::ParseServeFlags(argc, argv));
 }

@@ -16,7 +16,7 @@
 #include "tools/destination.h"
 #include "tools/flags.h"
 #include "tools/interrupts.h"
-#include "tools/job.h"
+#include "tools/loaded_model.h"
 #include "tools/tune/findings.h"
 #include "tools/tune/report.h"
 #include "tools/tune/tuner.h"
@@ -48,12 +48,13 @@ class ProgressLine {
   std::string shown_;
 };
 
-absl::StatusOr<Tuning> TuneWithProgress(const Job& job, TuneOptions options) {
+absl::StatusOr<Tuning> TuneWithProgress(const LoadedModel& model,
+                                        TuneOptions options) {
   ProgressLine progress;
   options.on_progress = [&](const std::string& loop, double spent) {
     progress.Update(loop, spent);
   };
-  return Tune(job, options);
+  return Tune(model, options);
 }
 
 constexpr internal::FileFormat kTuningFile = {"a tuning file", ".json",
@@ -67,7 +68,7 @@ absl::Status CheckDestinations(const TuneFlags& flags) {
                                      std::pair(flags.report, kReportFile)}) {
     if (!path) continue;
     MLRT_RETURN_IF_ERROR(CheckDestination(
-        *path, {flags.job.model, flags.job.inputs_file.value_or("")}));
+        *path, {flags.load.model, flags.load.inputs_file.value_or("")}));
     MLRT_RETURN_IF_ERROR(internal::CheckReplaceable(*path, format));
   }
   return absl::OkStatus();
@@ -77,15 +78,15 @@ ExitStatus Run(TuneFlags flags) {
   const Interrupts interrupts;
   if (const absl::Status usable = CheckDestinations(flags); !usable.ok())
     return Fail(kUnusable, usable);
-  const absl::StatusOr<Job> job = Job::Read(flags.job);
-  if (!job.ok()) return Fail(kUnusable, job.status());
+  const absl::StatusOr<LoadedModel> model = LoadedModel::Read(flags.load);
+  if (!model.ok()) return Fail(kUnusable, model.status());
 
   flags.tune.cancellation = interrupts.Defer();
-  const absl::StatusOr<Tuning> tuning = TuneWithProgress(*job, flags.tune);
+  const absl::StatusOr<Tuning> tuning = TuneWithProgress(*model, flags.tune);
   if (!tuning.ok()) return FailRun(tuning.status());
 
-  const Findings findings = Findings::Of(*tuning, flags.job.model, flags.tune,
-                                         job->runtime.threads());
+  const Findings findings = Findings::Of(*tuning, flags.load.model, flags.tune,
+                                         model->runtime.threads());
   absl::Status saved;
   if (flags.output)
     saved =
@@ -94,7 +95,7 @@ ExitStatus Run(TuneFlags flags) {
     saved.Update(
         internal::ReplaceFile(*flags.report, {ReportAsHtml(findings)}));
   const ExitStatus printed = Print(findings.ToText());
-  if (!flags.output && WindowsOf(tuning->program) != WindowsOf(job->program))
+  if (!flags.output && WindowsOf(tuning->program) != WindowsOf(model->program))
     Tell("nothing was saved; -o FILE.json writes a tuning file");
   return saved.ok() ? printed : Fail(kUnusable, saved);
 }

@@ -5,6 +5,7 @@
 
 #include "api/c/bridge.h"
 #include "api/c/mlrt.h"
+#include "runtime/value/dtype.h"
 #include "runtime/value/shape.h"
 
 namespace mlrt::c_api {
@@ -12,10 +13,10 @@ namespace mlrt::c_api {
 static_assert(MLRT_BOOL == static_cast<int>(mlrt::DType::kBool) &&
               MLRT_I64 == static_cast<int>(mlrt::DType::kI64) &&
               MLRT_F32 == static_cast<int>(mlrt::DType::kF32) &&
-              MLRT_BF16 == static_cast<int>(mlrt::DType::kBF16));
+              MLRT_BF16 == internal::kNumDTypes - 1);
 
 absl::StatusOr<mlrt::DType> OpenDType(mlrt_dtype dtype) {
-  if (dtype < MLRT_BOOL || dtype > MLRT_BF16)
+  if (dtype < MLRT_BOOL || static_cast<int>(dtype) >= internal::kNumDTypes)
     return Invalid("there is no element type number ", dtype);
   return static_cast<mlrt::DType>(dtype);
 }

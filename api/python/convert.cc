@@ -19,12 +19,21 @@ nb::dlpack::dtype DlpackType(Code code, size_t bytes) {
 }
 
 nb::dlpack::dtype DlpackType(DType dtype) {
-  const Code code = dtype == DType::kBool  ? Code::Bool
-                    : dtype <= DType::kI64 ? Code::Int
-                    : dtype <= DType::kU64 ? Code::UInt
-                    : dtype <= DType::kF16 ? Code::Float
-                                           : Code::Bfloat;
-  return DlpackType(code, SizeOf(dtype));
+  using internal::DTypeClass;
+  const internal::DTypeInfo& info = internal::kDTypes[static_cast<int>(dtype)];
+  switch (info.kind) {
+    case DTypeClass::kBool:
+      return DlpackType(Code::Bool, SizeOf(dtype));
+    case DTypeClass::kSigned:
+      return DlpackType(Code::Int, SizeOf(dtype));
+    case DTypeClass::kUnsigned:
+      return DlpackType(Code::UInt, SizeOf(dtype));
+    case DTypeClass::kFloat:
+    case DTypeClass::kHalf:
+      return DlpackType(dtype == DType::kBF16 ? Code::Bfloat : Code::Float,
+                        SizeOf(dtype));
+  }
+  internal::UnexpectedDType(info.dtype);
 }
 
 // Copies a handle to the heap, and gives the copy and the capsule that owns it.

@@ -26,6 +26,7 @@
 #include "nanobind/stl/vector.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/float_mode.h"
+#include "runtime/value/dtype.h"
 
 namespace mlrt::python {
 namespace {
@@ -317,5 +318,9 @@ NB_MODULE(_native, module) {
     const mlrt::internal::DefaultFloatMode float_mode;
     return function();
   });
+  nanobind::list dtypes;
+  for (const mlrt::internal::DTypeInfo& info : mlrt::internal::kDTypes)
+    dtypes.append(mlrt::python::ToText(info.numpy_name));
+  module.attr("DTYPES") = dtypes;
   module.def("from_dlpack", &mlrt::python::FromDlpack);
 }

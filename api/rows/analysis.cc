@@ -112,6 +112,7 @@ class Interpreter {
                              Facts operands) {
     switch (at.opcode) {
       case Opcode::kOp:
+        if (at.op->takes_body) return Run(frame, at.regions[0], operands);
         return ApplyOp(OpUse(frame.function, at, std::move(operands)));
       case Opcode::kIf:
       case Opcode::kCase:

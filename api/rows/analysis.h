@@ -3,14 +3,11 @@
 #ifndef MLRT_API_ROWS_ANALYSIS_H_
 #define MLRT_API_ROWS_ANALYSIS_H_
 
-#include <cstdint>
-
 #include "absl/status/status.h"
+#include "api/rows/number.h"
 #include "runtime/bytecode/module.h"
 
 namespace mlrt::internal::rows {
-
-inline constexpr int64_t kMostRows = 1 << 20;
 
 // A batch joins the inputs of several calls along their first dimension, where
 // that may vary. It has from 1 to kMostRows rows. The calls agree in their

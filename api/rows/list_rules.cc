@@ -63,7 +63,7 @@ Fact ApplyListRule(const OpUse& op) {
   // In the rest, operand 1 is an index or a size.
   if (op.num_operands() > 1 && !op[1].is_shared())
     return op[1].has_rows() ? op.Mixes() : op.Counts();
-  if (name == "list.is_set") return op.Result();
+  if (name == "list_is_set") return op.Result();
   if (name == "list_set") return Holding(op, op[2], list.length);
   if (name == "list_insert") return Holding(op, op[2], Longer(list, one));
   if (name == "list_get" && list.dims &&

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string_view>
 
-#include "api/rows/analysis.h"
 #include "runtime/value/shape.h"
 
 namespace mlrt::internal::rows {

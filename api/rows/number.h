@@ -10,6 +10,8 @@
 
 namespace mlrt::internal::rows {
 
+inline constexpr int64_t kMostRows = 1 << 20;  // Of a batch.
+
 // A dimension, or an element of a tensor that holds dimensions: a product such
 // as 12 * N * T. N is the number of rows. T is a *symbol*: a number that is not
 // known, but is the same for a batch as for each of its calls alone.

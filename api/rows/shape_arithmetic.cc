@@ -85,7 +85,7 @@ Number Compute(const OpUse& op, const Numbers& operands) {
     return result ? Number::Known((*result)[0].IntAt(0)) : Number::Shared();
   }
   const DType dtype = context.result().dtype;
-  if (op.name() == "shape.match") return operands[0];
+  if (op.name() == "match_shape") return operands[0];
   if ((op.name() == "and" || op.name() == "or") && dtype == DType::kBool) {
     Number decisive = Number::Known(op.name() == "or");
     if (std::ranges::count(operands, decisive) > 0) return decisive;

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "api/rows/reshape_rules.h"
-#include "kernels/formula.h"
 
 namespace mlrt::internal::rows {
 namespace {
@@ -291,31 +290,6 @@ Fact Range(const OpUse& op) {
   return With(op, {counts_up && limit.least() >= 0 ? limit : Number::Length()});
 }
 
-// `fused` and `fused_rows`. A result need not depend on every operand.
-Fact Fused(const OpUse& op, int index) {
-  Formula formula;
-  if (!formula.Parse(op.context()).ok()) return op.Unknown();
-  const bool is_by_row = op.context().Has("by_row");
-  Facts sources;
-  for (int i = 0; i < op.num_operands(); ++i) {
-    if ((formula.sources[formula.outputs[index]] >> i & 1) == 0) continue;
-    Fact source = op[i];
-    if (is_by_row) {
-      // The steps may do anything with all but the first axis.
-      const int kept = i < op.context().Int("by_row") ? 1 : 0;
-      if (source.row_axis() >= kept || source.rank() < kept) return op.Mixes();
-      source.dims->resize(kept);
-    }
-    sources.push_back(std::move(source));
-  }
-  Fact result = Broadcast(op, sources);
-  if (!is_by_row || result.is_mixed()) return result;
-  const int rank = op.Result(index).rank();
-  if (rank < result.rank()) return op.Unknown();
-  result.dims->resize(rank, Number::Length());
-  return result;
-}
-
 // A set of operands has a bit for each, and its last stands for all the rest.
 constexpr uint8_t kAll = 0xff;
 
@@ -339,8 +313,6 @@ constexpr std::pair<std::string_view, Rule> kRulesByName[] = {
     {"ensure_shape", {Single<Same>}},
     {"expand", {Single<Expand>, 1, 0b10}},
     {"flatten", {Single<Flatten>}},
-    {"fused", {Fused, kAll}},
-    {"fused_rows", {Fused, kAll}},
     {"gather_elements", {Single<GatherElements>, kAll}},
     {"gather_nd", {Single<GatherNd>, kAll}},
     {"log_softmax", {Single<AlongNamedAxesInPlace>}},

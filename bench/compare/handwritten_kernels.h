@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "kernels/gemm.h"
+#include "kernels/matmul/gemm.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/reduce.h"
@@ -33,28 +33,28 @@ class Unary {
   void operator()(const float* x, float* out) const { loop_(x, out, count_); }
 
  private:
-  simd::UnaryLoop loop_;
+  UnaryLoop loop_;
   int count_;
 };
 
 class Binary {
  public:
   // How an operand lies over a matrix, unless it is one itself.
-  static constexpr simd::Grid::Steps kRow = {0, 1};
-  static constexpr simd::Grid::Steps kColumn = {1, 0};
-  static constexpr simd::Grid::Steps kScalar = {0, 0};
+  static constexpr Grid::Steps kRow = {0, 1};
+  static constexpr Grid::Steps kColumn = {1, 0};
+  static constexpr Grid::Steps kScalar = {0, 0};
 
   Binary(simd::BinaryOp op, int count) : Binary(op, 1, count, kRow) {}
-  Binary(simd::BinaryOp op, int rows, int columns, simd::Grid::Steps b)
+  Binary(simd::BinaryOp op, int rows, int columns, Grid::Steps b)
       : grid_{rows, columns, {{columns, 1}, b}},
-        loop_(simd::FindBinaryLoop(op, false, grid_)) {}
+        loop_(simd::FindBinaryLoop(op, false, grid_, false)) {}
   void operator()(const float* a, const float* b, float* out) const {
     loop_(a, b, out, grid_);
   }
 
  private:
-  simd::Grid grid_;
-  simd::BinaryLoop loop_;
+  Grid grid_;
+  BinaryLoop loop_;
 };
 
 // Works along the middle axis of [outer, length, inner].

@@ -9,18 +9,19 @@
 #include <string_view>
 
 #include "absl/log/check.h"
+#include "api/tensor_files/npy.h"
 #include "api/value.h"
 #include "bench/compare/handwritten.h"
 #include "bench/pairs.h"
 #include "runtime/base/file.h"
-#include "tools/tensor_files/npy.h"
 
 namespace mlrt::internal {
 namespace {
 
 Value ReadNpy(const std::string& path) {
   const FileContents file = ReadFile(path).value();
-  const mlrt::Tensor array = tools::ParseNpy(file.bytes, file.owner).value();
+  const mlrt::Tensor array =
+      tensor_files::ParseNpy(file.bytes, file.owner).value();
   const DType dtype =
       array.dtype() == mlrt::DType::kF32 ? DType::kF32 : DType::kI64;
   return Value::CopyOf(dtype, Shape::From(array.shape()).value(), array.data(),

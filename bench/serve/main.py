@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import tritonclient.grpc  # type: ignore[import-not-found]
 
-from tests.serve.server import (
+from tests.server.server import (
     SPIN,
     Server,
     constant,

@@ -10,10 +10,9 @@ namespace {
 double Below(double bound, DType dtype) {
   const double below = std::nextafter(bound, -INFINITY);
   if (dtype == DType::kF64) return below;
-  const int fraction_bits = dtype == DType::kF32   ? 23
-                            : dtype == DType::kF16 ? 10
-                                                   : 7;
-  const int least_exponent = dtype == DType::kF16 ? -14 : -126;
+  const int fraction_bits = InfoOf(dtype).fraction_bits;
+  const int exponent_bits = InfoOf(dtype).bits - 1 - fraction_bits;
+  const int least_exponent = 2 - (1 << (exponent_bits - 1));
   const double step = std::ldexp(
       1.0, std::max(std::ilogb(below), least_exponent) - fraction_bits);
   return std::floor(below / step) * step;

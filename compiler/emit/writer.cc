@@ -186,7 +186,7 @@ class Encoder {
 
   Offset<format::Instruction> EncodeInstruction(
       const Instruction& instruction) {
-    const uint32_t operation = OperationIndex(instruction.name());
+    const uint32_t operation = OperationIndex(instruction.mnemonic());
     const auto target = Text(instruction.target);
     const auto operands = EncodeValues(instruction.operands);
     const auto results = EncodeValues(instruction.results);

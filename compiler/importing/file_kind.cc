@@ -6,14 +6,15 @@
 #include <map>
 #include <optional>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "compiler/importing/wire.h"
+#include "runtime/base/magic.h"
 #include "runtime/base/status.h"
-#include "runtime/bytecode/file_header.h"
 
 namespace mlrt::internal {
 namespace {
@@ -27,39 +28,27 @@ struct Guess {
   std::string_view advice;
 };
 
-constexpr struct {
-  size_t offset;
-  std::string_view magic;
-  Guess guess;
-} kMagicNumbers[] = {
-    {0,
-     {kFileMagic.data(), kFileMagic.size()},
+constexpr std::pair<Magic, Guess> kAdvice[] = {
+    {Magic::kCompiled,
      {FileKind::kCompiled, "a compiled program; give it the extension .mlrt"}},
-    {0,
-     "PK\3\4",
+    {Magic::kZip,
      {FileKind::kOther,
       "a zip archive, as .keras and PyTorch files are; "
       "unpack it, or export the model as ONNX or a SavedModel"}},
-    {0, "\x1f\x8b", {FileKind::kOther, "a gzip archive; unpack it"}},
-    {0,
-     "\x89HDF",
+    {Magic::kGzip, {FileKind::kOther, "a gzip archive; unpack it"}},
+    {Magic::kHdf5,
      {FileKind::kOther,
-      "an HDF5 file; load it in Keras, and save it with "
-      "model.export(folder)"}},
-    {0,
-     "\x80",
+      "an HDF5 file; load it in Keras, and save it with model.export(folder)"}},
+    {Magic::kPickle,
      {FileKind::kOther,
       "a Python pickle; export the model as ONNX or a SavedModel"}},
-    {4,
-     "TFL3",
+    {Magic::kTfLite,
      {FileKind::kOther,
-      "a TensorFlow Lite model; use the SavedModel that it "
-      "was made from"}},
-    {4,
-     "ORTM",
+      "a TensorFlow Lite model; use the SavedModel that it was made from"}},
+    {Magic::kOrt,
      {FileKind::kOther,
-      "in ONNX Runtime's own format; use the .onnx file that "
-      "it was made from"}},
+      "in ONNX Runtime's own format; use the .onnx file that it was made "
+      "from"}},
 };
 
 std::optional<Guess> GuessText(std::string_view start) {
@@ -108,9 +97,9 @@ std::optional<Guess> GuessProto(std::string_view bytes) {
 }
 
 std::optional<Guess> GuessKind(std::string_view bytes) {
-  for (const auto& [offset, magic, guess] : kMagicNumbers) {
-    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic))
-      return guess;
+  const Magic found = MagicOf(bytes);
+  for (const auto& [magic, guess] : kAdvice) {
+    if (magic == found) return guess;
   }
   const bool is_text = std::ranges::none_of(bytes, [](unsigned char c) {
     return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c);

@@ -128,8 +128,12 @@ class Inference {
       } else if (TargetsFunction(instruction.opcode)) {
         MLRT_RETURN_IF_ERROR(VisitCall(function, instruction, depth + 1));
       } else {
-        for (Region& branch : instruction.regions) {
-          MLRT_RETURN_IF_ERROR(VisitRegion(index, branch, depth + 1));
+        for (Region& inner : instruction.regions) {
+          // Only an op's body has arguments.
+          for (size_t i = 0; i < inner.arguments.size(); ++i)
+            function.values[inner.arguments[i]].type =
+                function.type(instruction.operands[i]);
+          MLRT_RETURN_IF_ERROR(VisitRegion(index, inner, depth + 1));
         }
       }
       if (instruction.results.empty()) continue;

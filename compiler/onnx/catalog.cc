@@ -31,11 +31,8 @@ std::string QualifiedOp(const NodeProto& node) {
 }
 
 const OpDef* FindHostOp(const OpRegistry& ops, const NodeProto& node) {
-  const OpDef* op = ops.Find(node.op_type());
-  return op != nullptr && op->definition != nullptr &&
-                 !IsDefaultDomain(node.domain())
-             ? op
-             : nullptr;
+  return IsDefaultDomain(node.domain()) ? nullptr
+                                        : ops.FindHostOp(node.op_type());
 }
 
 FunctionLibrary::FunctionLibrary(const ModelProto& model) {

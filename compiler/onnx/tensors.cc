@@ -17,41 +17,17 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "ONNX stores little-endian bytes");
 
-struct ElementType {
-  std::string_view name;
-  std::optional<DType> dtype;
-};
-
-// In the order of ONNX's codes.
-constexpr ElementType kElementTypes[] = {
-    {"undefined"},
-    {"float", DType::kF32},
-    {"uint8", DType::kU8},
-    {"int8", DType::kI8},
-    {"uint16", DType::kU16},
-    {"int16", DType::kI16},
-    {"int32", DType::kI32},
-    {"int64", DType::kI64},
-    {"string"},
-    {"bool", DType::kBool},
-    {"float16", DType::kF16},
-    {"double", DType::kF64},
-    {"uint32", DType::kU32},
-    {"uint64", DType::kU64},
-    {"complex64"},
-    {"complex128"},
-    {"bfloat16", DType::kBF16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
-};
+// In the order of ONNX's codes, for messages.
+constexpr std::string_view kTypeNames[] = {
+    "undefined",      "float",      "uint8",
+    "int8",           "uint16",     "int16",
+    "int32",          "int64",      "string",
+    "bool",           "float16",    "double",
+    "uint32",         "uint64",     "complex64",
+    "complex128",     "bfloat16",   "float8e4m3fn",
+    "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
+    "uint4",          "int4",       "float4e2m1",
+    "float8e8m0",     "uint2",      "int2"};
 
 // Smaller tensors are copied, since a short string's bytes may be misaligned.
 constexpr size_t kSmallestAdoptedString = 1024;
@@ -92,12 +68,11 @@ absl::StatusOr<Value> Narrow(
 
 absl::StatusOr<DType> ToDType(int64_t code) {
   if (code == 0) return Invalid("the element type is missing");
-  if (code < 0 || code >= std::ssize(kElementTypes)) {
+  if (code < 0 || code >= std::ssize(kTypeNames)) {
     return Unsupported("element type number ", code);
   }
-  const ElementType& type = kElementTypes[code];
-  if (!type.dtype) return Unsupported("element type ", type.name);
-  return *type.dtype;
+  if (const auto dtype = FindDType(&DTypeInfo::onnx_code, code)) return *dtype;
+  return Unsupported("element type ", kTypeNames[code]);
 }
 
 Shape DeclaredShape(const TypeProto& type) {
@@ -155,9 +130,17 @@ absl::StatusOr<Value> TensorReader::TakeElements(TensorProto& tensor) {
     case DType::kU32:
     case DType::kU64:
       return Narrow(tensor.uint64_data(), dtype, shape);
-    default:
+    case DType::kBool:
+    case DType::kI8:
+    case DType::kI16:
+    case DType::kI32:
+    case DType::kU8:
+    case DType::kU16:
+    case DType::kF16:
+    case DType::kBF16:
       return Narrow(tensor.int32_data(), dtype, shape);
   }
+  UnexpectedDType(dtype);
 }
 
 absl::StatusOr<Value> TensorReader::Take(TensorProto& tensor) {

@@ -19,6 +19,12 @@ constexpr std::string_view kHoistedMark = ", iteration 0 of '";
 Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
   const OpDef& op = *instruction.op;
   if (op.start != nullptr) return Failure::kOnData;
+  if (op.takes_body) {
+    Failure worst = Failure::kNever;
+    for (const Instruction& inner : instruction.regions[0].instructions)
+      worst = std::max(worst, HowOpMayFail(function, inner));
+    return worst;
+  }
   const std::vector<OperandInfo> operands =
       DescribeOperands(function, instruction);
   std::vector<Type> results;
@@ -54,7 +60,7 @@ Failure HowOpMayFail(const Function& function, const Instruction& instruction) {
 
 std::vector<ValueId> Reads(const Function& function,
                            const Instruction& instruction) {
-  if (instruction.regions.empty()) return instruction.operands;
+  if (!instruction.has_control_regions()) return instruction.operands;
   std::vector<ValueId> reads = Captures(function, instruction);
   reads.insert(reads.begin(), instruction.operands.begin(),
                instruction.operands.end());
@@ -100,13 +106,19 @@ bool IsPlainOp(const Instruction& instruction) {
 
 int64_t CountInstructions(const Region& region) {
   int64_t count = 0;
-  Walk(region, [&](const Instruction&) { ++count; });
+  for (const Instruction& instruction : region.instructions) {
+    ++count;
+    if (!instruction.has_control_regions()) continue;
+    for (const Region& inner : instruction.regions)
+      count += CountInstructions(inner);
+  }
   return count;
 }
 
 int NestingDepth(const Region& region) {
   int depth = 0;
   for (const Instruction& instruction : region.instructions) {
+    if (!instruction.has_control_regions()) continue;
     for (const Region& inner : instruction.regions)
       depth = std::max(depth, 1 + NestingDepth(inner));
   }
@@ -140,9 +152,8 @@ Definitions::Definitions(const Function& function) {
 }
 
 void Definitions::Add(const Instruction& instruction) {
-  // A host may give its op any name, such as one that looks like a comparison.
   if (instruction.opcode != Opcode::kOp || instruction.op->start != nullptr ||
-      instruction.results.size() != 1)
+      instruction.op->takes_body || instruction.results.size() != 1)
     return;
   ops_[instruction.results[0]] = {.op = instruction.op,
                                   .operands = instruction.operands,

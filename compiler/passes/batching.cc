@@ -94,8 +94,7 @@ bool CanBatch(const Function& function, const Instruction& op,
     case Batching::kNone:
       return false;
     case Batching::kElementwise:
-      // A result of `fused` need not depend on the operands that vary.
-      return op.op->num_results == 1;
+      return true;
     case Batching::kAllOperands:
       return num_varying == std::ssize(op.operands);
     case Batching::kMatrices:

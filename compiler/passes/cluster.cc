@@ -1,6 +1,6 @@
 // Gathers elementwise ops into `fused` ops, each of which is one call and one
 // pass over memory. Where tensors or their rows are small and of a static
-// shape, reductions and changes of layout join them, in `fused_rows` ops.
+// shape, reductions and changes of layout join them.
 //
 // A cluster stands where its last op did. One joins the cluster that first uses
 // its values, if nothing else uses them before that place. Rounds repeat until
@@ -21,7 +21,7 @@ constexpr int kMostRounds = 100;
 
 class Clusterer {
  public:
-  Clusterer(const SymbolTable& symbols, Function& function, Region& region)
+  Clusterer(Function& function, Region& region)
       : function_(function),
         region_(region),
         code_(region.instructions),
@@ -45,7 +45,7 @@ class Clusterer {
       // effect.
       barriers_before_[i + 1] =
           barriers_before_[i] + (IsPlainOp(code_[i]) ? 0 : 1);
-      fusions_[i] = Fusion::Of(symbols, function, code_[i]);
+      fusions_[i] = Fusion::Of(function, code_[i]);
       if (!fusions_[i].is_possible()) continue;
       members_[i] = {i};
       for (ValueId id : code_[i].results) producer[id] = i;
@@ -93,8 +93,8 @@ class Clusterer {
     Fusion both = Fusion::Join(fusions_[from], fusions_[to], reads);
     both.is_by_row &= keeps_rows_apart;
     // With another shape, an op would be computed again for each copy of it.
-    both.is_elementwise &= function_.type(code_[from].results[0]) ==
-                           function_.type(code_[to].results[0]);
+    both.is_elementwise &= function_.type(code_[from].results[0]).shape ==
+                           function_.type(code_[to].results[0]).shape;
     return both;
   }
 
@@ -125,7 +125,7 @@ class Clusterer {
     for (int member : members_[cluster]) members.push_back(&code_[member]);
     absl::flat_hash_set<ValueId> wanted;
     ForEachUse(cluster, [&](const Use& use) { wanted.insert(use.value); });
-    return Fuse(ops, function_, fusions_[cluster], members,
+    return Fuse(ops, function_, members,
                 [&](ValueId id) { return wanted.contains(id); });
   }
 
@@ -141,21 +141,20 @@ class Clusterer {
   std::vector<int> barriers_before_;
 };
 
-void ClusterRegion(PassContext& context, const SymbolTable& symbols,
-                   Function& function, Region& region) {
+void ClusterRegion(PassContext& context, Function& function, Region& region) {
   for (Instruction& instruction : region.instructions) {
+    if (!instruction.has_control_regions()) continue;
     for (Region& inner : instruction.regions)
-      ClusterRegion(context, symbols, function, inner);
+      ClusterRegion(context, function, inner);
   }
-  context.changed |= Clusterer(symbols, function, region).Run(context.ops);
+  context.changed |= Clusterer(function, region).Run(context.ops);
 }
 
 }  // namespace
 
 void Cluster(PassContext& context) {
-  const SymbolTable symbols(context.module);
   for (Function& function : context.module.functions)
-    ClusterRegion(context, symbols, function, function.body);
+    ClusterRegion(context, function, function.body);
 }
 
 }  // namespace mlrt::internal

@@ -67,6 +67,9 @@ class Merger {
       Instruction& instruction = *kept++;
       if (&instruction != &next) instruction = std::move(next);
       Rename(instruction.operands);
+      // An op's body may not read what lies around it.
+      if (instruction.opcode == Opcode::kOp && instruction.op->takes_body)
+        continue;
       for (Region& inner : instruction.regions) MergeRegion(inner);
       // Sharing a list would only force a copy on whoever first adds to it.
       if (instruction.opcode != Opcode::kOp || instruction.op->has_effects ||

@@ -31,6 +31,13 @@ Type Guess(Type type) {
 double CostOfOp(const Function& function, const Instruction& instruction) {
   const OpDef& op = *instruction.op;
   if (op.start != nullptr) return kOutsideWaitNanos;
+  if (op.takes_body) {
+    double nanos = kCallNanos;
+    for (const Instruction& inner : instruction.regions[0].instructions)
+      nanos += std::max(CostOfOp(function, inner) - kNanosSavedByFusion,
+                        kScalarNanos);
+    return nanos;
+  }
   if (op.scalar_form != ScalarForm::kNone &&
       function.type(instruction.results[0]).is_scalar())
     return kScalarNanos;

@@ -47,6 +47,7 @@ class Sweeper {
       for (int i = 0; i < std::ssize(instruction.results); ++i)
         origins_[instruction.results[i]] = {node, i};
       for (const Region& inner : instruction.regions) {
+        if (!instruction.has_control_regions()) break;
         for (int i = 0; i < std::ssize(inner.arguments); ++i)
           origins_[inner.arguments[i]] = {node, i - 1};
         Index(inner, node);
@@ -71,7 +72,7 @@ class Sweeper {
     for (; node >= 0 && !std::exchange(nodes_[node].is_live, true);
          node = nodes_[node].parent) {
       const Instruction& instruction = *nodes_[node].instruction;
-      if (instruction.regions.empty()) {
+      if (!instruction.has_control_regions()) {
         MarkAll(instruction.operands);
         continue;
       }
@@ -89,7 +90,7 @@ class Sweeper {
       Mark(instruction.results[origin.position]);
       Mark(instruction.operands[origin.position + 1]);
       Mark(instruction.regions[0].results[origin.position + 1]);
-    } else {
+    } else if (instruction.has_control_regions()) {
       for (const Region& branch : instruction.regions)
         Mark(branch.results[origin.position]);
     }
@@ -100,10 +101,12 @@ class Sweeper {
     auto kept = region.instructions.begin();
     for (Instruction& instruction : region.instructions) {
       const bool is_live = nodes_[num_swept_++].is_live;
-      for (Region& inner : instruction.regions) Sweep(inner);
+      if (instruction.has_control_regions()) {
+        for (Region& inner : instruction.regions) Sweep(inner);
+      }
       context_.changed |= !is_live;
       if (!is_live) continue;
-      if (!instruction.regions.empty()) DropDeadResults(instruction);
+      if (instruction.has_control_regions()) DropDeadResults(instruction);
       if (&*kept != &instruction) *kept = std::move(instruction);
       ++kept;
     }

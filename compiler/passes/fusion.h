@@ -1,4 +1,4 @@
-// What the `cluster` pass knows of the ops `fused` and `fused_rows`.
+// What the `cluster` pass knows of the op `fused`.
 
 #ifndef MLRT_COMPILER_PASSES_FUSION_H_
 #define MLRT_COMPILER_PASSES_FUSION_H_
@@ -12,25 +12,23 @@
 
 namespace mlrt::internal {
 
-// The forms that one op, or several, could take as a fused op.
+// The plans that a fused op could run for one op, or for several.
 struct Fusion {
-  static Fusion Of(const SymbolTable& symbols, const Function& function,
-                   const Instruction& instruction);
+  static Fusion Of(const Function& function, const Instruction& op);
 
   // Both together, if `second` reads the results of `first` that many times.
   static Fusion Join(const Fusion& first, const Fusion& second, int reads);
 
   bool is_possible() const { return is_small || is_elementwise || is_by_row; }
 
-  // In the order of preference.
-  bool is_small = false;        // `fused_rows`, on whole tensors.
-  bool is_elementwise = false;  // `fused`.
-  bool is_by_row = false;       // `fused_rows`, on each row.
+  bool is_small = false;        // One plan for whole tensors.
+  bool is_elementwise = false;  // Strips of any shape.
+  bool is_by_row = false;       // Strips of rows.
 
   bool has_only_scalars = false;
   int num_ops = 0;
-  int num_values = 0;  // Operands and steps, at most.
-  int64_t bytes = 0;   // That the steps compute.
+  int num_tensors = 0;  // That the ops read and compute, at most.
+  int64_t bytes = 0;    // That the ops compute.
   int64_t row_bytes = 0;
 };
 
@@ -41,9 +39,12 @@ bool ReadsAllRows(const Function& function, const Instruction& op,
 // One op that does the work of `members`, in their order, and gives those of
 // their results that `is_wanted`.
 Instruction Fuse(const OpRegistry& ops, Function& function,
-                 const Fusion& fusion,
                  const std::vector<const Instruction*>& members,
                  absl::FunctionRef<bool(ValueId)> is_wanted);
+
+// Puts each fused op's body in its place. The passes before `cluster` count on
+// that.
+void Unfuse(Function& function);
 
 }  // namespace mlrt::internal
 

@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_join.h"
 #include "compiler/passes/explain.h"
+#include "compiler/passes/fusion.h"
 #include "compiler/passes/rewrite.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/verifier.h"
@@ -178,6 +179,7 @@ class Pipeline {
 
 absl::Status RunAllPasses(PassContext& context,
                           const PipelineOptions& options) {
+  for (Function& function : context.module.functions) Unfuse(function);
   Pipeline(context, options).Run();
   if (context.status.ok()) RestateShapes(context);
   MLRT_RETURN_IF_ERROR(context.status);

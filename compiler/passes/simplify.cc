@@ -177,7 +177,7 @@ class Simplifier {
     if (Is({"cast"})) return function_.type(operand(0)).dtype == result().dtype;
     if (Is({"concat"})) return op_.operands.size() == 1 && shape(0).has_rank();
     if (Is({"require"})) return ConstantInt(function_, operand(1)) == 1;
-    if (Is({"shape.match"}))
+    if (Is({"match_shape"}))
       return shape(0).is_static() && shape(1).is_static() &&
              shape(0) == result().shape;
     if (!HasConstantSettings(op_) || !shape(0).has_rank() ||

@@ -73,17 +73,22 @@ class StreamFinder {
 
   // Takes what has regions to be costly, as finding out means reading them.
   bool HasTwoCostly(const Region& region) const {
-    return std::ranges::count_if(
-               region.instructions, [&](const Instruction& instruction) {
-                 return !instruction.regions.empty() || IsCostly(instruction);
-               }) >= 2;
+    return std::ranges::count_if(region.instructions,
+                                 [&](const Instruction& instruction) {
+                                   return instruction.has_control_regions() ||
+                                          IsCostly(instruction);
+                                 }) >= 2;
+  }
+
+  void VisitRegionsOf(Instruction& instruction) {
+    if (!instruction.has_control_regions()) return;
+    for (Region& inner : instruction.regions) Visit(inner);
   }
 
   void Visit(Region& region) {
     if (!HasTwoCostly(region)) {
-      for (Instruction& instruction : region.instructions) {
-        for (Region& inner : instruction.regions) Visit(inner);
-      }
+      for (Instruction& instruction : region.instructions)
+        VisitRegionsOf(instruction);
       return;
     }
     std::vector<Item> items;
@@ -105,9 +110,7 @@ class StreamFinder {
           items[i].is_costly ? FindStream(items, i) : std::vector<int>();
       if (!members.empty() && EmitStream(items, members, last_reader, region))
         continue;
-      for (Region& inner : items[i].instruction.regions) {
-        if (items[i].is_costly) Visit(inner);
-      }
+      if (items[i].is_costly) VisitRegionsOf(items[i].instruction);
       region.instructions.push_back(std::move(items[i].instruction));
     }
   }

@@ -70,15 +70,15 @@ class Preparer {
                             MeasureBlock(graph, inner, depth + 1));
       return extent.Nest(nested, copies);
     };
-    for (const Step& step : block) {
-      if (const int* index = std::get_if<int>(&step)) {
+    for (const Statement& statement : block) {
+      if (const int* index = std::get_if<int>(&statement)) {
         MLRT_RETURN_IF_ERROR(AddNode(graph.nodes[*index], depth, extent));
-      } else if (const Loop* loop = std::get_if<Loop>(&step)) {
+      } else if (const Loop* loop = std::get_if<Loop>(&statement)) {
         // The test stands before the loop, and again after the body.
         MLRT_RETURN_IF_ERROR(nest(loop->test, 2));
         MLRT_RETURN_IF_ERROR(nest(loop->body, 1));
       } else {
-        for (const Block& branch : std::get<Choice>(step).branches)
+        for (const Block& branch : std::get<Choice>(statement).branches)
           MLRT_RETURN_IF_ERROR(nest(branch, 1));
       }
     }

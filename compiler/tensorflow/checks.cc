@@ -19,7 +19,7 @@ Expr WithRankAtLeast(Expr x, int rank) {
 Expr WithShapeOf(Expr x, Expr other) {
   if (x.id() == other.id()) return x;
   if (x.rank() < 0 || x.rank() != other.rank())
-    return Op("shape.match", {x, other});
+    return Op("match_shape", {x, other});
   Ints unproven;
   for (int axis = -x.rank(); axis < 0; ++axis) {
     if (x.known_dim(axis) == kUnknownDim ||
@@ -27,7 +27,7 @@ Expr WithShapeOf(Expr x, Expr other) {
       unproven.push_back(axis);
   }
   if (unproven.empty()) return x;
-  return Op("shape.match", {x, other}, {{"last_axes", unproven}});
+  return Op("match_shape", {x, other}, {{"last_axes", unproven}});
 }
 
 Expr WithDims(Expr x, Expr dims) {

@@ -16,7 +16,7 @@ namespace mlrt::internal::tensorflow {
 namespace {
 
 // Loops are built more than once, and so is the whole graph, so the size of the
-// model does not bound the work. A step is a node, an edge or a resource.
+// model does not bound the work. A statement is a node, an edge or a resource.
 constexpr int64_t kStepsPerValue = 2;
 // Past this, a run fills in the constants that are not stored in full, within
 // its memory limit.
@@ -141,20 +141,20 @@ void GraphImporter::RunBlock(const Block& block, Activation& at) {
     builder_.set_location(std::move(location));
   };
   TakeSteps(flow_.resources().size());
-  for (const Step& step : block) {
+  for (const Statement& statement : block) {
     if (!TakeSteps(1)) break;
-    if (const int* index = std::get_if<int>(&step)) {
+    if (const int* index = std::get_if<int>(&statement)) {
       const GraphNode& node = at.graph.nodes[*index];
       enter(*index, absl::StrCat("node '", Abridged(node.name), "' (",
                                  Abridged(node.op), ")"));
       RunNode(node, at.outputs[*index], at);
       TakeSteps(node.inputs.size() + at.outputs[*index].size());
-    } else if (const Loop* loop = std::get_if<Loop>(&step)) {
+    } else if (const Loop* loop = std::get_if<Loop>(&statement)) {
       enter(loop->condition.node,
             absl::StrCat("frame '", Abridged(loop->name), "'"));
       RunLoop(*loop, at);
     } else {
-      const auto& choice = std::get<Choice>(step);
+      const auto& choice = std::get<Choice>(statement);
       const int selector = choice.selector.node;
       enter(selector,
             absl::StrCat("the branch on '",

@@ -77,7 +77,7 @@ Expr Get(const Node& node, const Item& list, Expr index, Expr declared) {
 }
 
 Expr IsSet(const Item& list, Expr index) {
-  return Op("list.is_set", {list.value, index});
+  return Op("list_is_set", {list.value, index});
 }
 
 Expr Fitting(const Node& node, const Item& list, Expr element) {
@@ -200,7 +200,7 @@ Item MapElements(const Node& node, const Item& like,
 
 Exprs ConcatElements(const Node& node, const Item& list, Expr declared,
                      Expr lengths) {
-  return MultiOp("list.join_rows", 2,
+  return MultiOp("list_join_rows", 2,
                  {list.value, BestShape(node, list, declared), lengths}, {});
 }
 

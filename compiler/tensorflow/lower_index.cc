@@ -126,7 +126,7 @@ void LowerSelect(Node& node) {
   if (given.rank() == 1 && x.rank() >= 1) {
     condition = AlongAxis(given, x, 0);
     if (x.known_dim(0) == kUnknownDim || x.known_dim(0) != given.known_dim(0))
-      x = Op("shape.match", {x, condition}, {{"last_axes", Ints{-x.rank()}}});
+      x = Op("match_shape", {x, condition}, {{"last_axes", Ints{-x.rank()}}});
   } else if (given.rank() > 1) {
     x = WithShapeOf(x, given);
   } else if (given.rank() != 0) {

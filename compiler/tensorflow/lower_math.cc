@@ -173,7 +173,7 @@ constexpr Lowering kLowerings[] = {
     {"Elu", LowerUnary<UnitElu>},
     {"Equal", LowerEquality, "equal"},
     {"Erf", LowerDirectly, "erf"},
-    {"Erfc", LowerDirectly, "math.erfc"},
+    {"Erfc", LowerDirectly, "erfc"},
     {"Exp", LowerDirectly, "exp"},
     {"Expm1", LowerDirectly, "expm1"},
     {"Floor", LowerDirectly, "floor"},

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kReferenceOffset = 100;
 
-// By TensorFlow's number for the type. Those that mlrt has bear our names.
+// By TensorFlow's number for the type, for messages.
 constexpr std::string_view kTypeNames[] = {
     "invalid",    "f32",    "f64",       "i32",     "u8",      "i16",
     "i8",         "string", "complex64", "i64",     "bool",    "qint8",
@@ -55,11 +55,16 @@ absl::StatusOr<Value> GivenElements(const TensorProto& proto, DType dtype,
     case DType::kF16:
     case DType::kBF16:
       return Given<uint16_t>(proto.half_val(), dtype, shape);
-    default:
+    case DType::kI8:
+    case DType::kI16:
+    case DType::kI32:
+    case DType::kU8:
+    case DType::kU16:
       return VisitBySize(dtype, [&]<typename T>(T) {
         return Given<T>(proto.int_val(), dtype, shape);
       });
   }
+  UnexpectedDType(dtype);
 }
 
 }  // namespace
@@ -68,7 +73,8 @@ absl::StatusOr<DType> ToDType(int code) {
   if (code > kReferenceOffset) code -= kReferenceOffset;
   if (code < 0 || code >= std::ssize(kTypeNames))
     return Unsupported("element type number ", code);
-  if (const std::optional<DType> dtype = DTypeNamed(kTypeNames[code]))
+  if (const std::optional<DType> dtype =
+          FindDType(&DTypeInfo::tensorflow_code, code))
     return *dtype;
   return Unsupported("element type ", kTypeNames[code]);
 }

@@ -18,8 +18,8 @@ struct Loop;
 struct Choice;
 // A node to lower, a loop or a choice. The Enters, Switches and LoopConds among
 // the nodes just pass on their first input.
-using Step = std::variant<int, Loop, Choice>;
-using Block = std::vector<Step>;
+using Statement = std::variant<int, Loop, Choice>;
+using Block = std::vector<Statement>;
 
 struct Loop {
   struct Carried {

@@ -19,14 +19,9 @@ namespace {
 struct FloatFields {
   explicit FloatFields(DType dtype)
       : sign(uint64_t{1} << (8 * SizeOf(dtype) - 1)),
-        fraction((uint64_t{1} << FractionBits(dtype)) - 1),
+        fraction((uint64_t{1} << InfoOf(dtype).fraction_bits) - 1),
         exponent(sign - 1 - fraction),
         quiet(fraction / 2 + 1) {}
-
-  static int FractionBits(DType dtype) {
-    if (IsHalf(dtype)) return dtype == DType::kF16 ? 10 : 7;
-    return dtype == DType::kF32 ? 23 : 52;
-  }
 
   uint64_t sign;
   uint64_t fraction;
@@ -49,15 +44,15 @@ std::errc FromChars(std::string_view text, T& number, Base... base) {
 }
 
 uint16_t RoundToHalf(DType dtype, double number) {
-  return dtype == DType::kF16
-             ? std::bit_cast<uint16_t>(static_cast<_Float16>(number))
-             : std::bit_cast<uint16_t>(static_cast<__bf16>(number));
+  return VisitIf<IsHalf>(dtype, [&]<typename T>(T) {
+    return std::bit_cast<uint16_t>(static_cast<T>(number));
+  });
 }
 
 std::string FormatHalf(DType dtype, uint16_t bits) {
-  const float number = dtype == DType::kF16
-                           ? static_cast<float>(std::bit_cast<_Float16>(bits))
-                           : std::bit_cast<float>(uint32_t{bits} << 16);
+  const float number = VisitIf<IsHalf>(dtype, [&]<typename T>(T) {
+    return static_cast<float>(std::bit_cast<T>(bits));
+  });
   for (int digits = 1;; ++digits) {
     double rounded = 0;
     const std::string text =
@@ -127,21 +122,35 @@ std::errc ParseInteger(DType dtype, std::string_view text, uint64_t& bits) {
 }  // namespace
 
 std::string FormatElement(DType dtype, uint64_t bits) {
-  if (dtype == DType::kBool) return bits != 0 ? "true" : "false";
-  if (!IsInteger(dtype)) return FormatFloat(dtype, bits);
-  return VisitInteger(
-      dtype, [&]<typename T>(T) { return ToChars(static_cast<T>(bits)); });
+  switch (InfoOf(dtype).kind) {
+    case DTypeClass::kBool:
+      return bits != 0 ? "true" : "false";
+    case DTypeClass::kSigned:
+    case DTypeClass::kUnsigned:
+      return VisitInteger(
+          dtype, [&]<typename T>(T) { return ToChars(static_cast<T>(bits)); });
+    case DTypeClass::kFloat:
+    case DTypeClass::kHalf:
+      return FormatFloat(dtype, bits);
+  }
+  UnexpectedDType(dtype);
 }
 
 absl::StatusOr<uint64_t> ParseElement(DType dtype, std::string_view text) {
   uint64_t bits = 0;
   std::errc error = std::errc::invalid_argument;
-  if (dtype == DType::kBool) {
-    if (text == "true" || text == "1") return 1;
-    if (text == "false" || text == "0") return 0;
-  } else {
-    error = IsInteger(dtype) ? ParseInteger(dtype, text, bits)
-                             : ParseFloat(dtype, text, bits);
+  switch (InfoOf(dtype).kind) {
+    case DTypeClass::kBool:
+      if (text == "true" || text == "1") return 1;
+      if (text == "false" || text == "0") return 0;
+      break;
+    case DTypeClass::kSigned:
+    case DTypeClass::kUnsigned:
+      error = ParseInteger(dtype, text, bits);
+      break;
+    case DTypeClass::kFloat:
+    case DTypeClass::kHalf:
+      error = ParseFloat(dtype, text, bits);
   }
   if (error == std::errc()) return bits;
   if (error == std::errc::result_out_of_range) {

@@ -10,6 +10,7 @@
 #include "compiler/text/literal_parser.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
+#include "runtime/bytecode/upgrade.h"
 
 namespace mlrt::internal {
 namespace {
@@ -87,8 +88,8 @@ class BodyParser {
   }
 
   // `region` already has its arguments.
-  absl::Status ParseRegion(Region& region, int depth) {
-    if (depth > kMaxRegionDepth) {
+  absl::Status ParseRegion(Region& region, int depth, bool is_body = false) {
+    if (depth > kMaxRegionDepth + (is_body ? 1 : 0)) {
       return lexer_.ErrorAt(
           lexer_.token(),
           Invalid("regions nest deeper than the limit of ", kMaxRegionDepth));
@@ -136,7 +137,32 @@ class BodyParser {
       instruction.location = absl::StrCat(lexer_.file_name(), ":", line);
     }
     if (!AtEndOfLine()) return lexer_.Expected("',' or the end of the line");
+    if (declarations_.version == 1)
+      MLRT_RETURN_IF_ERROR(Upgrade(instruction, name));
     return DefineResults(instruction, name, results);
+  }
+
+  absl::Status Upgrade(Instruction& instruction, const Token& name) {
+    const bool had_regions = !instruction.regions.empty();
+    const absl::Status status =
+        UpgradeFromVersion1(declarations_.ops, function_, instruction);
+    if (!status.ok())
+      return lexer_.ErrorAt(name, WithContext(status, name.text));
+    for (size_t i = 0; !had_regions && i < instruction.regions.size(); ++i)
+      Walk(instruction.regions[i],
+           [&](const Instruction&) { instruction_tokens_.push_back(name); });
+    return absl::OkStatus();
+  }
+
+  // In text without a version, which is what people write, a host's op needs no
+  // prefix and shadows a builtin. Such text may use later builtins too.
+  const OpDef* FindOp(std::string_view name) const {
+    const OpRegistry& ops = declarations_.ops;
+    if (declarations_.version == 1) {
+      if (const OpDef* op = ops.FindHostOp(name)) return op;
+      if (const OpDef* op = FindOpOfVersion1(ops, name)) return op;
+    }
+    return ops.Find(name);
   }
 
   // The name, the target, the operands and the attributes.
@@ -146,7 +172,7 @@ class BodyParser {
     instruction.opcode = OpcodeNamed(name.text).value_or(Opcode::kOp);
     absl::Span<const AttributeSpec> specs;
     if (instruction.opcode == Opcode::kOp) {
-      instruction.op = declarations_.ops.Find(name.text);
+      instruction.op = FindOp(name.text);
       if (instruction.op == nullptr) {
         return lexer_.ErrorAt(name,
                               Unsupported("unknown op '", name.text, "'"));
@@ -181,7 +207,7 @@ class BodyParser {
   }
 
   absl::Status ParseOperands(std::vector<ValueId>& operands) {
-    if (AtEndOfLine() || lexer_.Is("{") || lexer_.Is("loc"))
+    if (AtEndOfLine() || lexer_.Is("{") || lexer_.Is("(") || lexer_.Is("loc"))
       return absl::OkStatus();
     do {
       MLRT_RETURN_IF_ERROR(ParseOperand(operands));
@@ -216,12 +242,14 @@ class BodyParser {
   }
 
   absl::Status ParseRegions(Instruction& instruction, int depth) {
-    if (!HasRegions(instruction)) return absl::OkStatus();
+    const bool has_body = instruction.opcode == Opcode::kOp &&
+                          instruction.op->takes_body && lexer_.Is("(");
+    if (!has_body && !HasRegions(instruction)) return absl::OkStatus();
     std::vector<Region>& regions = instruction.regions;
     regions.emplace_back();
-    if (instruction.opcode == Opcode::kWhile)
-      MLRT_RETURN_IF_ERROR(ParseLoopArguments(instruction));
-    MLRT_RETURN_IF_ERROR(ParseRegion(regions[0], depth));
+    if (has_body || instruction.opcode == Opcode::kWhile)
+      MLRT_RETURN_IF_ERROR(ParseRegionArguments(instruction));
+    MLRT_RETURN_IF_ERROR(ParseRegion(regions[0], depth, has_body));
     if (instruction.opcode == Opcode::kIf) {
       regions.emplace_back();
       if (lexer_.TakeIf("else")) return ParseRegion(regions[1], depth);
@@ -232,21 +260,23 @@ class BodyParser {
     return absl::OkStatus();
   }
 
-  absl::Status ParseLoopArguments(Instruction& loop) {
+  absl::Status ParseRegionArguments(Instruction& owner) {
+    const bool is_loop = owner.opcode == Opcode::kWhile;
     const Token at = lexer_.token();
     MLRT_ASSIGN_OR_RETURN(const std::vector<Binding> arguments,
                           ParseArguments(lexer_));
-    if (arguments.size() != loop.operands.size()) {
-      return lexer_.ErrorAt(at,
-                            Invalid("while: expected ", loop.operands.size(),
-                                    " body argument(s): the iteration, then "
-                                    "each carried value, found ",
-                                    arguments.size()));
+    if (arguments.size() != owner.operands.size()) {
+      return lexer_.ErrorAt(
+          at, Invalid(owner.name(), ": expected ", owner.operands.size(),
+                      " body argument(s): ",
+                      is_loop ? "the iteration, then each carried value"
+                              : "one for each operand",
+                      ", found ", arguments.size()));
     }
     for (size_t i = 0; i < arguments.size(); ++i) {
-      const Type start =
-          i == 0 ? Type::Scalar(DType::kI64) : function_.type(loop.operands[i]);
-      loop.regions[0].arguments.push_back(function_.AddValue(
+      const Type start = is_loop && i == 0 ? Type::Scalar(DType::kI64)
+                                           : function_.type(owner.operands[i]);
+      owner.regions[0].arguments.push_back(function_.AddValue(
           arguments[i].type.value_or(start), arguments[i].name));
     }
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #ifndef MLRT_COMPILER_TEXT_FUNCTION_PARSER_H_
 #define MLRT_COMPILER_TEXT_FUNCTION_PARSER_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Declarations {
   const OpRegistry& ops;
   SymbolTable symbols;
   absl::flat_hash_map<std::string, Value> constants;
+  int64_t version = kFormatVersion;
 };
 
 // Reads "(parameters) -> results" into `function`.

@@ -12,8 +12,8 @@
 #include "compiler/text/function_parser.h"
 #include "compiler/text/lexer.h"
 #include "compiler/text/literal_parser.h"
+#include "runtime/base/magic.h"
 #include "runtime/base/status.h"
-#include "runtime/bytecode/upgrade.h"
 #include "runtime/bytecode/verifier.h"
 
 namespace mlrt::internal {
@@ -31,14 +31,13 @@ class ModuleParser {
         declarations_{.ops = ops, .symbols = SymbolTable(module_)} {}
 
   absl::StatusOr<Module> Parse() && {
-    MLRT_ASSIGN_OR_RETURN(const int64_t version, ParseVersion());
+    MLRT_ASSIGN_OR_RETURN(declarations_.version, ParseVersion());
     while (!lexer_.Is(Kind::kEnd)) MLRT_RETURN_IF_ERROR(ParseDeclaration());
     for (size_t i = 0; i < sources_.size(); ++i) {
       MLRT_ASSIGN_OR_RETURN(sources_[i].instructions,
                             ParseBody(sources_[i].body, declarations_, fills_,
                                       module_.functions[i]));
     }
-    if (version == 1) UpgradeFromVersion1(module_);
     FaultSite site;
     if (absl::Status status = Verify(module_, &site); !status.ok()) {
       return lexer_.ErrorAt(TokenOf(site), status);
@@ -160,7 +159,7 @@ absl::StatusOr<Module> ParseModule(std::string_view text,
                                    std::string_view file_name,
                                    const OpRegistry& ops) {
   // Windows PowerShell saves what `mlrt-dump` prints this way.
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+  if (MagicOf(text) == Magic::kUtf16)
     return Invalid(file_name, ": the text is UTF-16; save it as UTF-8");
   if (!absl::StrContains(text, '\n') &&
       absl::StrContains(absl::StripAsciiWhitespace(text), '\r')) {

@@ -148,7 +148,7 @@ class FunctionPrinter {
                       options_.result_types || opcode == Opcode::kPromise),
              " = ");
     }
-    Append(instruction.name());
+    Append(instruction.mnemonic());
     if (TargetsFunction(opcode) || TargetsVariable(opcode)) {
       Append(" @", SpellName(instruction.target));
       if (opcode != Opcode::kRead)
@@ -158,7 +158,7 @@ class FunctionPrinter {
     }
     PrintAttributes(instruction.attributes);
     for (const Region& region : instruction.regions) {
-      if (opcode == Opcode::kWhile)
+      if (opcode == Opcode::kWhile || opcode == Opcode::kOp)
         Append(" (", Bindings(region.arguments, true), ")");
       if (opcode == Opcode::kIf && &region != &instruction.regions.front()) {
         if (region.instructions.empty() && region.results.empty()) continue;
@@ -187,11 +187,22 @@ class FunctionPrinter {
   std::string& out_;
 };
 
+// Without a version, those would shadow builtins.
+bool UsesHostOps(const Module& module) {
+  bool found = false;
+  for (const Function& function : module.functions) {
+    Walk(function.body, [&](const Instruction& instruction) {
+      found |= instruction.mnemonic().starts_with(kHostPrefix);
+    });
+  }
+  return found;
+}
+
 }  // namespace
 
 std::string PrintModule(const Module& module, const PrintOptions& options) {
   std::string out;
-  if (options.locations)
+  if (options.locations || UsesHostOps(module))
     absl::StrAppend(&out, "version ", kFormatVersion, "\n");
   if (options.locations && !module.source_id.empty())
     absl::StrAppend(&out, "source ", Quote(module.source_id), "\n");

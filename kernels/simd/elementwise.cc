@@ -112,7 +112,7 @@ void OneElement(const void* a, const void* b, void* out, const Grid&) {
 }
 
 UnaryLoop FindUnary(UnaryOp op, bool is_f64) {
-#define MLRT_LOOPS(Name, text) \
+#define MLRT_LOOPS(Name) \
   {Unary<float, UnaryOp::k##Name>, Unary<double, UnaryOp::k##Name>},
   static constexpr UnaryLoop kLoops[][2] = {MLRT_UNARY_VECTOR_OPS(MLRT_LOOPS)};
 #undef MLRT_LOOPS
@@ -130,7 +130,7 @@ constexpr BinaryLoop kBinaryLoops[] = {Binary<T, kOp, false, false>,
 
 BinaryLoop FindBinary(BinaryOp op, bool is_f64, const Grid& grid,
                       bool is_only_grid) {
-#define MLRT_LOOPS(Name, text)             \
+#define MLRT_LOOPS(Name)                   \
   {kBinaryLoops<float, BinaryOp::k##Name>, \
    kBinaryLoops<double, BinaryOp::k##Name>},
   static constexpr const BinaryLoop* kLoops[][2] = {
@@ -162,12 +162,9 @@ UnaryLoop FindUnaryLoop(UnaryOp op, bool is_f64) {
   return HWY_DYNAMIC_DISPATCH(FindUnary)(op, is_f64);
 }
 
-BinaryLoop FindBinaryLoop(BinaryOp op, bool is_f64, const Grid& grid) {
-  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid, false);
-}
-
-BinaryLoop FindLoopForGrid(BinaryOp op, bool is_f64, const Grid& grid) {
-  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid, true);
+BinaryLoop FindBinaryLoop(BinaryOp op, bool is_f64, const Grid& grid,
+                          bool is_only_grid) {
+  return HWY_DYNAMIC_DISPATCH(FindBinary)(op, is_f64, grid, is_only_grid);
 }
 
 }  // namespace mlrt::internal::simd

@@ -5,30 +5,30 @@
 
 #include <cstdint>
 
-// X(Name, "name of the op"). kernels/simd/vector_math-inl.h defines each one.
+// kernels/simd/vector_math-inl.h defines each one.
 #define MLRT_UNARY_VECTOR_OPS(X) \
-  X(Neg, "neg")                  \
-  X(Abs, "abs")                  \
-  X(Relu, "relu")                \
-  X(Sqrt, "sqrt")                \
-  X(Floor, "floor")              \
-  X(Ceil, "ceil")                \
-  X(Round, "round")              \
-  X(Exp, "exp")                  \
-  X(Tanh, "tanh")                \
-  X(Sigmoid, "sigmoid")
+  X(Neg)                         \
+  X(Abs)                         \
+  X(Relu)                        \
+  X(Sqrt)                        \
+  X(Floor)                       \
+  X(Ceil)                        \
+  X(Round)                       \
+  X(Exp)                         \
+  X(Tanh)                        \
+  X(Sigmoid)
 
 #define MLRT_BINARY_VECTOR_OPS(X) \
-  X(Add, "add")                   \
-  X(Sub, "sub")                   \
-  X(Mul, "mul")                   \
-  X(Div, "div")                   \
-  X(Min, "min")                   \
-  X(Max, "max")
+  X(Add)                          \
+  X(Sub)                          \
+  X(Mul)                          \
+  X(Div)                          \
+  X(Min)                          \
+  X(Max)
 
 namespace mlrt::internal::simd {
 
-#define MLRT_ENUMERATOR(Name, text) k##Name,
+#define MLRT_ENUMERATOR(Name) k##Name,
 enum class UnaryOp : uint8_t { MLRT_UNARY_VECTOR_OPS(MLRT_ENUMERATOR) };
 enum class BinaryOp : uint8_t { MLRT_BINARY_VECTOR_OPS(MLRT_ENUMERATOR) };
 #undef MLRT_ENUMERATOR

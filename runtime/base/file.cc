@@ -16,9 +16,8 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
+#include "runtime/base/magic.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -61,17 +60,6 @@ bool GiveName(int unnamed, const std::string& path) {
                 path.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
-// What a failed download leaves. Raw weights have no format to show that by.
-bool IsWebPage(std::string_view bytes) {
-  const std::string_view start = absl::StripLeadingAsciiWhitespace(
-      absl::StripPrefix(bytes.substr(0, 1024), "\xEF\xBB\xBF"));
-  constexpr std::string_view kBeginnings[] = {"<!doctype ", "<html", "<?xml ",
-                                              "<error>"};
-  return std::ranges::any_of(kBeginnings, [&](std::string_view beginning) {
-    return absl::StartsWithIgnoreCase(start, beginning);
-  });
-}
-
 }  // namespace
 
 absl::StatusOr<InputFile> InputFile::Open(const std::string& path) {
@@ -92,12 +80,14 @@ absl::StatusOr<InputFile> InputFile::Open(const std::string& path) {
   file.size_ = info.st_size;
   file.head_.resize(std::min(file.size_, kHeadBytes));
   MLRT_RETURN_IF_ERROR(file.Read(0, absl::MakeSpan(file.head_)));
-  if (file.head_.starts_with("version https://git-lfs")) {
+  // Raw weights have no format that would show these up.
+  const Magic magic = MagicOf(file.head_);
+  if (magic == Magic::kLfsPointer) {
     return Invalid(path,
                    " is a Git LFS pointer and not the file itself; run "
                    "`git lfs pull`");
   }
-  if (IsWebPage(file.head_)) {
+  if (magic == Magic::kWebPage) {
     return Invalid(
         path,
         " is a web page or XML, and not the file itself; download it again");

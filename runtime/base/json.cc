@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "nlohmann/json.hpp"
+#include "runtime/base/magic.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -68,7 +69,7 @@ class Checker final : public Json::json_sax_t {
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+  if (MagicOf(text) == Magic::kUtf16)
     return Invalid("invalid JSON: it is UTF-16; save it as UTF-8");
   if (Checker checker; !Json::sax_parse(text, &checker)) return checker.fault;
   return Json::parse(text);

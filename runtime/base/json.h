@@ -1,4 +1,4 @@
-// The JSON files that users write: tuning files, inputs and configs.
+// The JSON files that users write: tuning files and configs.
 
 #ifndef MLRT_RUNTIME_BASE_JSON_H_
 #define MLRT_RUNTIME_BASE_JSON_H_

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/base/magic.h"
 #include "runtime/bytecode/module.h"
 #include "runtime/value/memory.h"
 
@@ -15,10 +16,6 @@ namespace mlrt::internal {
 
 static_assert(std::endian::native == std::endian::little,
               "weights are used as they are stored");
-
-// As in PNG, a transfer that treats the file as text damages these first.
-inline constexpr std::array<char, 8> kFileMagic = {'\x89', 'M',  'L',  'R',
-                                                   'T',    '\r', '\n', '\x1a'};
 
 struct FileHeader {
   std::array<char, 8> magic = kFileMagic;

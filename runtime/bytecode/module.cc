@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/strip.h"
 
 namespace mlrt::internal {
 namespace {
@@ -63,9 +64,13 @@ class CaptureFinder {
 
 }  // namespace
 
-std::string_view Instruction::name() const {
+std::string_view Instruction::mnemonic() const {
   return opcode == Opcode::kOp ? op->name
                                : kOpcodeNames[static_cast<int>(opcode)];
+}
+
+std::string_view Instruction::name() const {
+  return absl::StripPrefix(mnemonic(), kHostPrefix);
 }
 
 ValueId Function::AddValue(Type value_type, std::string value_name) {

@@ -31,6 +31,7 @@ inline constexpr std::string_view kEntryFunction = "main";
 // first, then an optional for each default, and has the same outputs. So the
 // first treats the defaults as constants, and pays nothing for them.
 inline constexpr std::string_view kOverridingEntry = "main.overriding";
+// Of loops and branches. An op's body may lie one level deeper.
 inline constexpr int kMaxRegionDepth = 64;
 
 using ValueId = int32_t;  // An index into Function::values.
@@ -38,7 +39,8 @@ using ValueId = int32_t;  // An index into Function::values.
 // In the comments, a condition is a bool and an index or a count is an i64,
 // each in a tensor of one element. `target` names the function or variable.
 enum class Opcode : uint8_t {
-  // results = op(operands)
+  // results = op(operands), with a region if the op takes a body:
+  //   (operands...) -> (results...)
   kOp,
   // results = while(condition, carried...), with one region:
   //   (iteration: i64, carried...) -> (condition, carried...)
@@ -101,7 +103,12 @@ struct Instruction {
   bool IsOp(std::string_view op_name) const {
     return opcode == Opcode::kOp && op->name == op_name;
   }
-  std::string_view name() const;  // "add", "while", ...
+  // A loop or a branch, as opposed to an op with a body.
+  bool has_control_regions() const {
+    return opcode != Opcode::kOp && !regions.empty();
+  }
+  std::string_view mnemonic() const;  // "add", "while", "host.lookup", ...
+  std::string_view name() const;      // For people: without kHostPrefix.
 
   Opcode opcode = Opcode::kOp;
   const OpDef* op = nullptr;  // For kOp.

@@ -34,7 +34,7 @@ absl::Status CheckMagic(std::string_view bytes) {
   if (bytes.empty()) return Invalid("not a .mlrt file: it is empty");
   const std::string_view magic(kFileMagic.data(), kFileMagic.size());
   if (magic.starts_with(bytes.substr(0, magic.size()))) return absl::OkStatus();
-  if (bytes.starts_with("version https://git-lfs")) {
+  if (MagicOf(bytes) == Magic::kLfsPointer) {
     return Invalid(
         "not a .mlrt file, but a Git LFS pointer to one: run `git lfs pull`");
   }
@@ -82,13 +82,16 @@ absl::Status CheckContents(const FileHeader& header, std::string_view bytes) {
 // it every vector reads as empty, so the decoding winds down by itself.
 class Decoder {
  public:
-  Decoder(size_t program_size, std::string_view weights,
-          std::shared_ptr<const void> owner)
-      : unread_(program_size), weights_(weights), owner_(std::move(owner)) {}
+  Decoder(const FileHeader& header, const OpRegistry& ops,
+          std::string_view weights, std::shared_ptr<const void> owner)
+      : version_(header.version),
+        ops_(ops),
+        unread_(header.program_size),
+        weights_(weights),
+        owner_(std::move(owner)) {}
 
-  absl::StatusOr<Module> Decode(const format::Module& stored,
-                                const OpRegistry& ops) {
-    DecodeOperations(stored, ops);
+  absl::StatusOr<Module> Decode(const format::Module& stored) {
+    DecodeOperations(stored);
     ForEach(stored.types(), [&](const format::Type* type) {
       types_.push_back(DecodeType(*type));
     });
@@ -168,13 +171,15 @@ class Decoder {
                : DType();
   }
 
-  void DecodeOperations(const format::Module& stored, const OpRegistry& ops) {
+  void DecodeOperations(const format::Module& stored) {
     std::vector<std::string> unknown;
     ForEach(stored.operations(), [&](const flatbuffers::String* text) {
       const std::string name = Text(text);
       const std::optional<Opcode> opcode = OpcodeNamed(name);
-      operations_.push_back(
-          {opcode.value_or(Opcode::kOp), opcode ? nullptr : ops.Find(name)});
+      operations_.push_back({opcode.value_or(Opcode::kOp),
+                             opcode          ? nullptr
+                             : version_ == 1 ? FindOpOfVersion1(ops_, name)
+                                             : ops_.Find(name)});
       if (!opcode && operations_.back().op == nullptr)
         unknown.push_back(absl::CHexEscape(name));
     });
@@ -311,9 +316,14 @@ class Decoder {
     ForEach(stored.regions(), [&](const format::Region* region) {
       instruction.regions.push_back(DecodeRegion(*region));
     });
+    if (version_ == 1 && status_.ok())
+      status_ = WithContext(UpgradeFromVersion1(ops_, function_, instruction),
+                            instruction.name());
     return instruction;
   }
 
+  const uint32_t version_;
+  const OpRegistry& ops_;
   absl::Status status_;
   size_t unread_;
   const std::string_view weights_;
@@ -343,7 +353,7 @@ absl::StatusOr<Module> ReadModule(std::string_view bytes,
       reinterpret_cast<const uint8_t*>(bytes.data() + sizeof(header));
   flatbuffers::Verifier::Options limits;
   // Two tables for each level of regions, and a few around them.
-  limits.max_depth = 2 * kMaxRegionDepth + 8;
+  limits.max_depth = 2 * kMaxRegionDepth + 10;
   // A table that is not shared takes up its own offset and its vtable's.
   limits.max_tables = header.program_size / 8;
   flatbuffers::Verifier verifier(program, header.program_size, limits);
@@ -353,11 +363,8 @@ absl::StatusOr<Module> ReadModule(std::string_view bytes,
   }
   const std::string_view weights =
       bytes.substr(AlignedOffset(sizeof(header) + header.program_size));
-  MLRT_ASSIGN_OR_RETURN(Module module,
-                        Decoder(header.program_size, weights, std::move(owner))
-                            .Decode(*format::GetModule(program), ops));
-  if (header.version == 1) UpgradeFromVersion1(module);
-  return module;
+  return Decoder(header, ops, weights, std::move(owner))
+      .Decode(*format::GetModule(program));
 }
 
 absl::StatusOr<Module> ReadModuleFile(const std::string& path,

@@ -1,10 +1,12 @@
 #include "runtime/bytecode/typing.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal {
@@ -311,31 +313,96 @@ class ControlTyper {
   const Function* callee_ = nullptr;
 };
 
+absl::Status CheckBody(const Function& function, const Instruction& op) {
+  MLRT_RETURN_IF_ERROR(ExpectCount(op.regions.size(), 1, "region"));
+  const Region& body = op.regions[0];
+  MLRT_RETURN_IF_ERROR(ExpectCount(body.arguments.size(), op.operands.size(),
+                                   "argument(s): one for each operand"));
+  MLRT_RETURN_IF_ERROR(
+      ExpectCount(body.results.size(), op.results.size(), "value(s) to yield"));
+  const auto are_tensors = [&](const std::vector<ValueId>& ids) {
+    return std::ranges::all_of(
+        ids, [&](ValueId id) { return function.type(id).is_tensor(); });
+  };
+  if (!are_tensors(body.arguments))
+    return Invalid("its arguments must be tensors");
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    MLRT_RETURN_IF_ERROR(ExpectFits(function.type(op.operands[i]),
+                                    function.type(body.arguments[i]),
+                                    "operand ", i));
+  }
+  for (const Instruction& inner : body.instructions) {
+    if (inner.opcode != Opcode::kOp || inner.op->prepare == nullptr ||
+        inner.op->is_random || inner.op->takes_body ||
+        !are_tensors(inner.results)) {
+      return Invalid("its region may hold only pure ops on tensors, not ",
+                     inner.name());
+    }
+  }
+  if (!Captures(function, op).empty())
+    return Invalid("its region may read only its arguments and constants");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<ResultTypes> InferResultTypes(const SymbolTable& symbols,
                                              const Function& function,
                                              const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOp)
+    return InferResultTypes(function, instruction);
   ResultTypes results;
-  if (instruction.opcode != Opcode::kOp) {
-    MLRT_ASSIGN_OR_RETURN(results.types,
-                          ControlTyper(symbols, function, instruction).Infer());
-    MLRT_RETURN_IF_ERROR(ExpectCount(instruction.results.size(),
-                                     results.types.size(), "result(s)"));
-    return results;
+  MLRT_ASSIGN_OR_RETURN(results.types,
+                        ControlTyper(symbols, function, instruction).Infer());
+  MLRT_RETURN_IF_ERROR(ExpectCount(instruction.results.size(),
+                                   results.types.size(), "result(s)"));
+  return results;
+}
+
+absl::StatusOr<ResultTypes> InferResultTypes(const Function& function,
+                                             const Instruction& op) {
+  if (!op.target.empty()) return Invalid("takes no @name");
+  Body body;
+  if (op.op->takes_body) {
+    MLRT_RETURN_IF_ERROR(CheckBody(function, op));
+    body = BodyOf(function, op);
+  } else if (!op.regions.empty()) {
+    return Invalid("takes no region");
   }
-  if (!instruction.regions.empty() || !instruction.target.empty()) {
-    return Invalid("takes no region and no @name");
-  }
-  const std::vector<OperandInfo> operands =
-      DescribeOperands(function, instruction);
-  results.types.resize(instruction.results.size());
-  MLRT_RETURN_IF_ERROR(ApplyTypeRule(*instruction.op, instruction.attributes,
-                                     operands, absl::MakeSpan(results.types)));
-  RuleContext rules(*instruction.op, instruction.attributes, operands,
-                    absl::MakeSpan(results.types));
+  const std::vector<OperandInfo> operands = DescribeOperands(function, op);
+  ResultTypes results = {.types = Types(op.results.size())};
+  const absl::Span<Type> types = absl::MakeSpan(results.types);
+  MLRT_RETURN_IF_ERROR(
+      ApplyTypeRule(*op.op, op.attributes, operands, types, &body));
+  RuleContext rules(*op.op, op.attributes, operands, types, &body);
   results.shape_error = ApplyShapeRule(rules);
   return results;
+}
+
+Body BodyOf(const Function& function, const Instruction& op) {
+  Body body;
+  absl::flat_hash_map<ValueId, int> index_of;
+  const auto number = [&](const std::vector<ValueId>& ids) {
+    std::vector<int> indices;
+    for (ValueId id : ids) {
+      const auto [entry, is_new] = index_of.try_emplace(id, body.values.size());
+      const ValueInfo& value = function.values[id];
+      if (is_new)
+        body.values.push_back({value.type.dtype, value.is_constant()
+                                                     ? &value.constant
+                                                     : nullptr});
+      indices.push_back(entry->second);
+    }
+    return indices;
+  };
+  const Region& region = op.regions[0];
+  number(region.arguments);
+  for (const Instruction& inner : region.instructions) {
+    body.nodes.push_back({inner.op, &inner.attributes, number(inner.operands),
+                          number(inner.results), inner.location});
+  }
+  body.results = number(region.results);
+  return body;
 }
 
 std::vector<OperandInfo> DescribeOperands(const Function& function,

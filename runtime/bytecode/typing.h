@@ -24,6 +24,13 @@ absl::StatusOr<ResultTypes> InferResultTypes(const SymbolTable& symbols,
                                              const Function& function,
                                              const Instruction& instruction);
 
+// The same for an op, which names no function and no variable.
+absl::StatusOr<ResultTypes> InferResultTypes(const Function& function,
+                                             const Instruction& op);
+
+// The region of an op that takes a body, and whose types have been inferred.
+Body BodyOf(const Function& function, const Instruction& op);
+
 // What an op's rules know of its operands before the program runs.
 std::vector<OperandInfo> DescribeOperands(const Function& function,
                                           const Instruction& instruction);

@@ -166,10 +166,11 @@ class FunctionVerifier {
   // Leaves in `consumed` the promises from outside that the region consumes.
   absl::Status VerifyRegion(const Region& region, int depth,
                             Promises& consumed) {
-    if (depth > kMaxRegionDepth) {
+    const Instruction* owner = site_.instruction;
+    const bool is_body = owner != nullptr && owner->opcode == Opcode::kOp;
+    if (depth > kMaxRegionDepth + (is_body ? 1 : 0)) {
       return Invalid("regions nest deeper than the limit of ", kMaxRegionDepth);
     }
-    const Instruction* owner = site_.instruction;
     for (ValueId id : region.arguments) MLRT_RETURN_IF_ERROR(Define(id));
     for (const Instruction& instruction : region.instructions) {
       site_.instruction = &instruction;

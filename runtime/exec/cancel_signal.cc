@@ -1,7 +1,6 @@
 #include "runtime/exec/cancel_signal.h"
 
 #include "absl/status/status.h"
-#include "runtime/exec/run.h"
 
 namespace mlrt::internal {
 namespace {
@@ -12,26 +11,28 @@ absl::Status CancelledByCaller() {
 
 }  // namespace
 
-CancelSignal::Runs& CancelSignal::runs() {
-  return *runs_.Get([](const auto&) { return std::make_unique<Runs>(); });
+CancelSignal::Attempts& CancelSignal::attempts() {
+  return *attempts_.Get(
+      [](const auto&) { return std::make_unique<Attempts>(); });
 }
 
 void CancelSignal::Cancel() {
-  Runs& all = runs();
+  Attempts& all = attempts();
   absl::MutexLock lock(all.mutex);
   cancelled_ = true;
-  for (Run* run : all.tied) run->Stop(CancelledByCaller());
+  for (Attempt* attempt : all.tied) attempt->Stop(CancelledByCaller());
 }
 
-CancelSignal::Tie::Tie(CancelSignal& signal, Run& run) : runs_(signal.runs()) {
-  absl::MutexLock lock(runs_.mutex);
-  entry_ = runs_.tied.insert(runs_.tied.end(), &run);
-  if (signal.cancelled_) run.Stop(CancelledByCaller());
+CancelSignal::Tie::Tie(CancelSignal& signal, Attempt& attempt)
+    : attempts_(signal.attempts()) {
+  absl::MutexLock lock(attempts_.mutex);
+  entry_ = attempts_.tied.insert(attempts_.tied.end(), &attempt);
+  if (signal.cancelled_) attempt.Stop(CancelledByCaller());
 }
 
 CancelSignal::Tie::~Tie() {
-  absl::MutexLock lock(runs_.mutex);
-  runs_.tied.erase(entry_);
+  absl::MutexLock lock(attempts_.mutex);
+  attempts_.tied.erase(entry_);
 }
 
 }  // namespace mlrt::internal

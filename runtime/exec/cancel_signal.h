@@ -8,42 +8,41 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "runtime/base/forks.h"
+#include "runtime/interpreter/attempt.h"
 
 namespace mlrt::internal {
 
-class Run;
-
 // Stops the runs that were given it. Thread-safe.
 class CancelSignal {
-  struct Runs;
+  struct Attempts;
 
  public:
   void Cancel();
   bool cancelled() const { return cancelled_; }
 
-  // Ties a run to the signal for as long as it lives.
+  // Ties an attempt to the signal for as long as it lives.
   class Tie {
    public:
-    Tie(CancelSignal& signal, Run& run);
+    Tie(CancelSignal& signal, Attempt& attempt);
     Tie(const Tie&) = delete;
     Tie& operator=(const Tie&) = delete;
     ~Tie();
 
    private:
-    Runs& runs_;
-    std::list<Run*>::iterator entry_;
+    Attempts& attempts_;
+    std::list<Attempt*>::iterator entry_;
   };
 
  private:
-  struct Runs {
+  struct Attempts {
     absl::Mutex mutex;
-    std::list<Run*> tied ABSL_GUARDED_BY(mutex);
+    std::list<Attempt*> tied ABSL_GUARDED_BY(mutex);
   };
 
-  Runs& runs();
+  Attempts& attempts();
 
   std::atomic<bool> cancelled_ = false;
-  PerProcess<std::unique_ptr<Runs>> runs_{std::make_unique<Runs>()};
+  PerProcess<std::unique_ptr<Attempts>> attempts_{std::make_unique<Attempts>()};
 };
 
 }  // namespace mlrt::internal

@@ -8,10 +8,11 @@
 
 #include "absl/log/check.h"
 #include "runtime/base/status.h"
-#include "runtime/exec/answer.h"
-#include "runtime/exec/interpreter.h"
-#include "runtime/exec/meter.h"
-#include "runtime/exec/run.h"
+#include "runtime/exec/handler_table.h"
+#include "runtime/interpreter/answer.h"
+#include "runtime/interpreter/attempt.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/profile/profiler.h"
 
 namespace mlrt::internal {
 namespace {
@@ -22,13 +23,13 @@ using Outcome = absl::StatusOr<std::vector<Value>>;
 constexpr int kMostFibersForNewRuns = FiberPool::kMaxLiveFibers / 8 * 7;
 
 // The earliest fiber that awaits a future, or if any will do, the newest.
-Fiber* FindDeadlocked(Job& job, bool any_will_do) {
+Fiber* FindDeadlocked(FiberGroup& group, bool any_will_do) {
   Position first;
   Fiber* chosen = nullptr;
-  job.VisitFibers([&](Fiber& fiber) {
+  group.VisitFibers([&](Fiber& fiber) {
     const auto& interpreter = *static_cast<const Interpreter*>(fiber.owner);
     if (!interpreter.awaits_future) return true;
-    Position position = interpreter.strand->position();
+    Position position = interpreter.logical_thread->position();
     if (chosen == nullptr || position < first) {
       first = std::move(position);
       chosen = &fiber;
@@ -39,22 +40,27 @@ Fiber* FindDeadlocked(Job& job, bool any_will_do) {
   return chosen;
 }
 
-// One call of a program: one Run, or a second at a slower pace.
-class Execution final : private Task {
+// One call of a program: one Attempt, or a second at a slower pace.
+class Run final : private Task {
  public:
-  Execution(const Executable& executable, Scheduler& scheduler,
-            absl::Span<const Value> inputs, const ExecuteOptions& options)
+  Run(const Executable& executable, Scheduler& scheduler,
+      absl::Span<const Value> inputs, const ExecuteOptions& options)
       : executable_(executable),
         scheduler_(scheduler),
         inputs_(inputs),
         options_(options),
         called_at_(HasDeadline() || options.stats != nullptr ? scheduler.Now()
-                                                             : 0) {}
+                                                             : 0) {
+    if (options.recorder == nullptr) return;
+    extensions_.observe = [this](Interpreter& interpreter) {
+      return std::make_unique<Profiler>(interpreter, *options_.recorder);
+    };
+  }
 
-  // The fiber to go on with, at first and whenever the job is quiet. Null once
-  // the outcome is known.
+  // The fiber to go on with, at first and whenever the group is quiet. Null
+  // once the outcome is known.
   Fiber* Next() {
-    if (!run_) {
+    if (!attempt_) {
       if (scheduler_.fibers().num_live() >= kMostFibersForNewRuns) {
         outcome = absl::UnavailableError(
             absl::StrCat("too many runs at once: the runtime has ",
@@ -68,8 +74,8 @@ class Execution final : private Task {
                        : Pace::kOverlapped);
     }
     if (!entry_is_finished_) return EndAWait();
-    const absl::Status status = run_->Outcome();
-    if (!SlowerRunMayDiffer(status)) return End(status);
+    const absl::Status status = attempt_->Outcome();
+    if (!SlowerAttemptMayDiffer(status)) return End(status);
     return Begin(is_out_of_order() ? Pace::kOneAtATime : Pace::kFrugal);
   }
 
@@ -87,9 +93,10 @@ class Execution final : private Task {
   // awaits a future is told so. That cancels the rest, whose order is then
   // free.
   Fiber* EndAWait() {
-    Fiber* fiber = run_->serial_order.TakeEarliest();
+    Fiber* fiber = attempt_->serial_order.TakeEarliest();
     if (fiber == nullptr)
-      fiber = FindDeadlocked(run_->job, std::exchange(has_deadlocked_, true));
+      fiber =
+          FindDeadlocked(attempt_->group, std::exchange(has_deadlocked_, true));
     fiber->Interrupt();
     return fiber;
   }
@@ -97,53 +104,57 @@ class Execution final : private Task {
   // Work that is in flight when memory runs out cannot give it back, and the
   // errors of a program that waits for later work depend on the schedule. A
   // failed run can start again as long as it has changed nothing outside.
-  bool SlowerRunMayDiffer(const absl::Status& status) {
-    if (status.ok() || run_->pace != Pace::kOverlapped ||
+  bool SlowerAttemptMayDiffer(const absl::Status& status) {
+    if (status.ok() || attempt_->pace != Pace::kOverlapped ||
         history_.has_had_effects)
       return false;
     return absl::IsResourceExhausted(status)
-               ? run_->has_overlapped.load() || is_out_of_order()
-               : is_out_of_order() && !run_->was_stopped();
+               ? attempt_->has_overlapped.load() || is_out_of_order()
+               : is_out_of_order() && !attempt_->was_stopped();
   }
 
   Fiber* Begin(Pace pace) {
     tie_.reset();
     outputs_.clear();
     entry_is_finished_ = has_deadlocked_ = false;
-    Run& run = run_.emplace(executable_, scheduler_, options_, history_, pace);
-    if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, run);
-    if (HasDeadline()) run.job.AddTimer(deadline(), [this] { Expire(); });
-    const absl::StatusOr<Fiber*> fiber = run.job.NewFiber(*this);
+    const AttemptOptions options = {options_.max_memory, options_.window,
+                                    options_.loop_windows, options_.subscriber,
+                                    options_.seed};
+    Attempt& attempt =
+        attempt_.emplace(executable_, scheduler_, options, history_, pace);
+    if (options_.cancel != nullptr) tie_.emplace(*options_.cancel, attempt);
+    if (HasDeadline()) attempt.group.AddTimer(deadline(), [this] { Expire(); });
+    const absl::StatusOr<Fiber*> fiber = attempt.group.NewFiber(*this);
     if (fiber.ok()) return *fiber;
     // If the budget granted the stack, other runs have all the fibers.
-    return End(run.budget->peak() > 0
+    return End(attempt.budget->peak() > 0
                    ? absl::UnavailableError(fiber.status().message())
                    : fiber.status());
   }
 
   void Expire() {
-    run_->Stop(absl::DeadlineExceededError(
+    attempt_->Stop(absl::DeadlineExceededError(
         absl::StrCat("the deadline of ", absl::FormatDuration(options_.timeout),
                      " has passed")));
   }
 
   Fiber* End(const absl::Status& status) {
     if (options_.stats != nullptr) {
-      options_.stats->peak_memory = run_->budget->peak();
-      options_.stats->iterations = run_->num_iterations;
+      options_.stats->peak_memory = attempt_->budget->peak();
+      options_.stats->iterations = attempt_->num_iterations;
     }
     if (status.ok() && options_.variables != nullptr)
-      *options_.variables = std::move(run_->variables);
+      *options_.variables = std::move(attempt_->variables);
     outcome = status.ok() ? Outcome(std::move(outputs_)) : status;
     tie_.reset();
     outputs_.clear();
-    run_.reset();
+    attempt_.reset();
     return nullptr;
   }
 
   void RunOn(Fiber& fiber) override {
-    Strand strand;
-    Interpreter interpreter(*run_, fiber, strand);
+    LogicalThread logical_thread;
+    Interpreter interpreter(*attempt_, extensions_, fiber, logical_thread);
     if (Admit(interpreter)) RunEntry(interpreter);
     entry_is_finished_ = true;
   }
@@ -151,7 +162,7 @@ class Execution final : private Task {
   bool Admit(Interpreter& interpreter) {
     if (std::exchange(is_admitted_, true)) return true;
     const bool ok = options_.admission == nullptr ||
-                    options_.admission->Await(interpreter, [] {}).ok();
+                    interpreter.AwaitAnswer(*options_.admission, [] {}).ok();
     if (!HasDeadline() && options_.stats == nullptr) return ok;
     const int64_t now = scheduler_.Now();
     if (options_.stats != nullptr)
@@ -163,16 +174,17 @@ class Execution final : private Task {
   }
 
   void RunEntry(Interpreter& interpreter) {
-    const Meter::Scope metering(interpreter);
-    Run& run = *run_;
+    const auto observer = interpreter.Observe();
+    Attempt& attempt = *attempt_;
     if (options_.variables != nullptr) {
-      run.variables = *options_.variables;
+      attempt.variables = *options_.variables;
     } else {
       for (const Variable& variable : executable_.module.variables)
-        run.variables.push_back(variable.initial);
+        attempt.variables.push_back(variable.initial);
     }
     const LinkedFunction& function = executable_.entry();
-    const absl::StatusOr<Frame*> acquired = Frame::New(function, run.budget);
+    const absl::StatusOr<Frame*> acquired =
+        Frame::New(function, attempt.budget);
     if (!acquired.ok()) {
       interpreter.Fail(acquired.status());
       return;
@@ -184,8 +196,8 @@ class Execution final : private Task {
     outputs_.reserve(function.results.operands.size());
     for (size_t i = 0; ok && i < function.results.operands.size(); ++i)
       outputs_.push_back(frame.Take(function.results, i));
-    frame.Delete(run.budget);
-    interpreter.EndStrand(ok, nullptr);
+    frame.Delete(attempt.budget);
+    interpreter.EndLogicalThread(ok, nullptr);
   }
 
   const Executable& executable_;
@@ -193,10 +205,11 @@ class Execution final : private Task {
   const absl::Span<const Value> inputs_;
   const ExecuteOptions options_;
   const int64_t called_at_;
-  Run::History history_;
+  Extensions extensions_ = {HandlerTable()};
+  Attempt::History history_;
   bool is_admitted_ = false;
 
-  std::optional<Run> run_;
+  std::optional<Attempt> attempt_;
   std::optional<CancelSignal::Tie> tie_;
   std::vector<Value> outputs_;
   bool entry_is_finished_ = false;
@@ -204,13 +217,13 @@ class Execution final : private Task {
 };
 
 // Has other threads go on from `fiber` to the end.
-void Launch(Scheduler& scheduler, std::unique_ptr<Execution> execution,
-            Fiber& fiber, absl::AnyInvocable<void(Outcome)> done) {
-  scheduler.Launch(fiber, [&scheduler, execution = std::move(execution),
+void Launch(Scheduler& scheduler, std::unique_ptr<Run> run, Fiber& fiber,
+            absl::AnyInvocable<void(Outcome)> done) {
+  scheduler.Launch(fiber, [&scheduler, run = std::move(run),
                            done = std::move(done)]() mutable {
-    Fiber* const next = execution->Next();
-    if (next == nullptr) return done(std::move(execution->outcome));
-    Launch(scheduler, std::move(execution), *next, std::move(done));
+    Fiber* const next = run->Next();
+    if (next == nullptr) return done(std::move(run->outcome));
+    Launch(scheduler, std::move(run), *next, std::move(done));
   });
 }
 
@@ -218,21 +231,21 @@ void Launch(Scheduler& scheduler, std::unique_ptr<Execution> execution,
 
 Outcome Execute(const Executable& executable, Scheduler& scheduler,
                 absl::Span<const Value> inputs, const ExecuteOptions& options) {
-  Execution execution(executable, scheduler, inputs, options);
-  while (Fiber* fiber = execution.Next()) scheduler.Drive(*fiber);
-  return std::move(execution.outcome);
+  Run run(executable, scheduler, inputs, options);
+  while (Fiber* fiber = run.Next()) scheduler.Drive(*fiber);
+  return std::move(run.outcome);
 }
 
 void Start(const Executable& executable, Scheduler& scheduler,
            absl::Span<const Value> inputs, const ExecuteOptions& options,
            absl::AnyInvocable<void(Outcome)> done) {
-  auto execution =
-      std::make_unique<Execution>(executable, scheduler, inputs, options);
-  if (Fiber* const first = execution->Next())
-    return Launch(scheduler, std::move(execution), *first, std::move(done));
+  auto run = std::make_unique<Run>(executable, scheduler, inputs, options);
+  if (Fiber* const first = run->Next())
+    return Launch(scheduler, std::move(run), *first, std::move(done));
   scheduler.Defer(
-      [outcome = std::move(execution->outcome),
-       done = std::move(done)]() mutable { done(std::move(outcome)); });
+      [outcome = std::move(run->outcome), done = std::move(done)]() mutable {
+        done(std::move(outcome));
+      });
 }
 
 }  // namespace mlrt::internal

@@ -7,9 +7,9 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/exec/cancel_signal.h"
-#include "runtime/exec/executable.h"
 #include "runtime/exec/execute_options.h"
 #include "runtime/fiber/scheduler.h"
+#include "runtime/link/executable.h"
 
 namespace mlrt::internal {
 

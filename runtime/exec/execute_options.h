@@ -4,24 +4,16 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
+#include "runtime/exec/cancel_signal.h"
+#include "runtime/interpreter/answer.h"
+#include "runtime/interpreter/attempt_options.h"
+#include "runtime/profile/recorder.h"
 #include "runtime/value/value.h"
 
 namespace mlrt::internal {
-
-class Answer;
-class CancelSignal;
-class Recorder;
-class Subscriber;
-
-inline constexpr int64_t kAutoWindow = 0;
-
-// By LoopNameOf().
-using LoopWindows = absl::flat_hash_map<std::string, int64_t>;
 
 struct ExecuteStats {
   int64_t peak_memory = 0;
@@ -41,7 +33,7 @@ struct ExecuteOptions {
   // One for each of the module's, which a successful run replaces. If null,
   // they start at their initial values and are thrown away.
   std::vector<Value>* variables = nullptr;
-  Subscriber* subscriber = nullptr;  // Needed by code that has taps.
+  Subscriber* subscriber = nullptr;  // Needed by code that streams.
   ExecuteStats* stats = nullptr;
   // In place of those loops' own windows, unless `window` is set.
   const LoopWindows* loop_windows = nullptr;

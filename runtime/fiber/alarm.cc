@@ -7,7 +7,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "runtime/base/clock.h"
-#include "runtime/fiber/job.h"
+#include "runtime/fiber/fiber_group.h"
 
 namespace mlrt::internal {
 

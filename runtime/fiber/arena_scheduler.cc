@@ -1,15 +1,20 @@
-// There are as many *seats* as threads, and only a seated thread runs fibers.
+// There are as many *thread slots* as threads, and only a thread that has one
+// runs fibers.
 //
-// - A caller takes a seat if one is free and works on its own job alone, so it
-//   never depends on a worker waking. Without a seat, it sleeps.
-// - A worker is a oneTBB task that takes a seat and serves the jobs in turn.
-// - Jobs with ready fibers wait in a FIFO queue. oneTBB's own queues are LIFO,
+// - A caller takes a slot if one is free and works on its own group alone, so
+// it
+//   never depends on a worker waking. Without a slot, it sleeps.
+// - A worker is a oneTBB task that takes a slot and serves the groups in turn.
+// - Groups with ready fibers wait in a FIFO queue. oneTBB's own queues are
+// LIFO,
 //   which would starve a short run behind endless ones.
-// - A seated thread with nothing to do spins briefly on its seat's mailbox, as
+// - A thread with a slot and nothing to do spins briefly on its slot's inbox,
+// as
 //   waking it would cost more than the gaps between a loop's hand-overs.
-// - A launched job has no caller. oneTBB keeps one core for one, so a thread of
+// - A launched group has no caller. oneTBB keeps one core for one, so a thread
+// of
 //   ours *stands in* as a worker; with a host's threads, only if none comes.
-//   Another sleeps until such a job's next timer.
+//   Another sleeps until such a group's next timer.
 
 #include "runtime/fiber/arena_scheduler.h"
 
@@ -31,7 +36,7 @@
 #include "runtime/base/float_mode.h"
 #include "runtime/base/forks.h"
 #include "runtime/fiber/alarm.h"
-#include "runtime/fiber/tile_box.h"
+#include "runtime/fiber/worker_mailbox.h"
 #include "tbb/task_arena.h"
 
 namespace mlrt::internal {
@@ -46,7 +51,7 @@ constexpr int64_t kSpinNanos = 60'000;
 // After this a spinner yields its core, in case there are more threads than
 // cores.
 constexpr int64_t kBusySpinNanos = 15'000;
-// How long a launched job waits for one of a host's threads.
+// How long a launched group waits for one of a host's threads.
 constexpr int64_t kOverdueNanos = 5'000'000;
 
 bool CanUseTbb() {
@@ -67,16 +72,16 @@ class ArenaScheduler final
       public std::enable_shared_from_this<ArenaScheduler> {
  public:
   ArenaScheduler(int threads, Enqueue enqueue)
-      : seats_(threads),
-        boxes_(threads),
+      : slots_(threads),
+        mailboxes_(threads),
         enqueue_(std::move(enqueue)),
         arena_(threads, /*reserved_slots=*/1),
         spare_threads_(threads) {
-    for (int seat = threads - 1; seat >= 0; --seat) free_seats_.push_back(seat);
+    for (int slot = threads - 1; slot >= 0; --slot) free_slots_.push_back(slot);
     spinners_.reserve(threads);
   }
 
-  int threads() const override { return static_cast<int>(seats_.size()); }
+  int threads() const override { return static_cast<int>(slots_.size()); }
   int64_t Now() override { return SteadyNow(); }
   int32_t PollInterval() override { return kPollNanos; }
   bool HasIdleThread() override {
@@ -87,56 +92,57 @@ class ArenaScheduler final
   }
 
   void Drive(Fiber& first) override {
-    Job& job = first.job();
-    Job::Schedule& schedule = job.schedule;
+    FiberGroup& group = FiberGroup::Of(first);
+    FiberGroup::Schedule& schedule = group.schedule;
     Lock();
-    if (schedule.caller_seat < 0 && queue_.empty() && !free_seats_.empty())
-      schedule.caller_seat = TakeSeat(&job);
+    if (schedule.caller_slot < 0 && queue_.empty() && !free_slots_.empty())
+      schedule.caller_slot = TakeSlot(&group);
     Push(first);
-    if (schedule.caller_seat < 0) Dispatch();
-    int64_t seat_wanted_since = kNever;
+    if (schedule.caller_slot < 0) Dispatch();
+    int64_t slot_wanted_since = kNever;
     bool yielded = false;
     bool has_spun = false;
-    while (!IsQuiet(job)) {
-      if (job.next_timer() != kNever && job.next_timer() <= Now()) {
+    while (!IsQuiet(group)) {
+      if (group.next_timer() != kNever && group.next_timer() <= Now()) {
         Unlock();
-        job.FireTimers(Now());
+        group.FireTimers(Now());
         Lock();
         continue;
       }
-      if (schedule.caller_seat < 0) {
-        Sleep(job);
+      if (schedule.caller_slot < 0) {
+        Sleep(group);
         continue;
       }
-      const bool other_job_waits = !queue_.empty() && &queue_.front() != &job;
-      if (other_job_waits)
-        seat_wanted_since = std::min(seat_wanted_since, Now());
+      const bool other_group_waits =
+          !queue_.empty() && &queue_.front() != &group;
+      if (other_group_waits)
+        slot_wanted_since = std::min(slot_wanted_since, Now());
       const bool slice_is_over =
-          other_job_waits &&
-          (yielded || Now() - seat_wanted_since >= kSliceNanos);
+          other_group_waits &&
+          (yielded || Now() - slot_wanted_since >= kSliceNanos);
       if (!schedule.ready.empty() && !slice_is_over) {
-        yielded = RunNextFiberOf(job);
+        yielded = RunNextFiberOf(group);
         has_spun = false;
       } else if (queue_.empty() && !has_spun) {
-        has_spun = !Spin(schedule.caller_seat, job.next_timer());
+        has_spun = !Spin(schedule.caller_slot, group.next_timer());
       } else {
-        // It comes straight back if the jobs ahead already have their seats.
-        LeaveSeat(std::exchange(schedule.caller_seat, -1));
-        seat_wanted_since = kNever;
+        // It comes straight back if the groups ahead already have their slots.
+        LeaveSlot(std::exchange(schedule.caller_slot, -1));
+        slot_wanted_since = kNever;
         yielded = has_spun = false;
       }
     }
-    if (schedule.caller_seat >= 0)
-      LeaveSeat(std::exchange(schedule.caller_seat, -1));
+    if (schedule.caller_slot >= 0)
+      LeaveSlot(std::exchange(schedule.caller_slot, -1));
     Unlock();
   }
 
   void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) override {
-    Job& job = first.job();
+    FiberGroup& group = FiberGroup::Of(first);
     Lock();
     ExpectLaunches();
-    job.schedule.on_quiet = std::move(on_quiet);
-    SetAlarm(job, job.next_timer());
+    group.schedule.on_quiet = std::move(on_quiet);
+    SetAlarm(group, group.next_timer());
     Push(first);
     Dispatch();
     Unlock();
@@ -157,58 +163,60 @@ class ArenaScheduler final
     Unlock();
   }
 
-  void OnEarlierTimer(Job& job) override {
+  void OnEarlierTimer(FiberGroup& group) override {
     Lock();
-    job.schedule.on_quiet ? SetAlarm(job, job.next_timer()) : WakeCaller(job);
+    group.schedule.on_quiet ? SetAlarm(group, group.next_timer())
+                            : WakeCaller(group);
     Unlock();
   }
 
-  void Offer(Job& job, Tiles& tiles) override {
+  void Offer(FiberGroup& group, TileQueue& tiles) override {
     Lock();
     int64_t wanted = tiles.unclaimed() - 1 -
                      tiles.num_helpers.load(std::memory_order_relaxed);
     for (; wanted > 0; --wanted) {
-      const int seat = FindSpinner(job);
-      if (seat < 0) break;
+      const int slot = FindSpinner(group);
+      if (slot < 0) break;
       tiles.num_helpers.fetch_add(1, std::memory_order_relaxed);
-      Deliver(seat, &tiles);
+      Deliver(slot, &tiles);
     }
     // These come too late for a short kernel, but are there for its next call.
     RequestWorkers(std::min<int64_t>(wanted, threads()));
     Unlock();
   }
 
-  void Withdraw(Tiles& tiles) override {
+  void Withdraw(TileQueue& tiles) override {
     const auto has_helpers = [&] {
       return tiles.num_helpers.load(std::memory_order_acquire) > 0;
     };
     if (!has_helpers()) return;
-    // A thread that has lost its core has not looked at its mailbox.
-    for (Seat& seat : seats_) {
+    // A thread that has lost its core has not looked at its inbox.
+    for (ThreadSlot& slot : slots_) {
       void* expected = &tiles;
-      if (seat.mailbox.load(std::memory_order_relaxed) == expected &&
-          seat.mailbox.compare_exchange_strong(expected, kLookAgain)) {
+      if (slot.inbox.load(std::memory_order_relaxed) == expected &&
+          slot.inbox.compare_exchange_strong(expected, kLookAgain)) {
         tiles.num_helpers.fetch_sub(1, std::memory_order_relaxed);
       }
     }
     for (int spins = 0; has_helpers(); ++spins) SpinOnce(spins);
   }
 
-  bool TryRunInShares(Job& job, int64_t count, int32_t nanos,
+  bool TryRunInShares(FiberGroup& group, int64_t count, int32_t nanos,
                       absl::FunctionRef<void(int64_t)> tile) override {
-    return boxes_.TryRunInShares(
-        job, count, nanos, tile,
+    return mailboxes_.TryRunInShares(
+        group, count, nanos, tile,
         spare_threads_.load(std::memory_order_relaxed));
   }
 
  private:
-  struct alignas(2 * kAlignment) Seat {
-    std::atomic<void*> mailbox = nullptr;  // Null, kLookAgain or a Tiles.
-    Job* caller_of = nullptr;              // Null for a worker.
+  struct alignas(2 * kAlignment) ThreadSlot {
+    std::atomic<void*> inbox = nullptr;  // Null, kLookAgain or a TileQueue.
+    FiberGroup* caller_of = nullptr;     // Null for a worker.
   };
-  using JobQueue = boost::intrusive::list<
-      Job, boost::intrusive::member_hook<
-               Job, boost::intrusive::list_member_hook<>, &Job::in_queue>>;
+  using GroupQueue = boost::intrusive::list<
+      FiberGroup, boost::intrusive::member_hook<
+                      FiberGroup, boost::intrusive::list_member_hook<>,
+                      &FiberGroup::in_queue>>;
 
   static inline char look_again_ = 0;
   static constexpr void* kLookAgain = &look_again_;
@@ -246,7 +254,7 @@ class ArenaScheduler final
     update(published_ready_, num_ready_);
     update(
         spare_threads_,
-        static_cast<int>(free_seats_.size() + spinners_.size()) - num_ready_);
+        static_cast<int>(free_slots_.size() + spinners_.size()) - num_ready_);
   }
   bool HasReadyFibers() const {
     return published_ready_.load(std::memory_order_relaxed) > 0;
@@ -255,35 +263,35 @@ class ArenaScheduler final
   void Work() {
     Lock();
     --workers_on_their_way_;
-    ServeJobs();
+    ServeGroups();
     Unlock();
   }
 
   void StandIn() {
     Lock();
     --workers_on_their_way_;
-    ServeJobs();
+    ServeGroups();
     stand_in_is_idle_ = true;
     Unlock();
   }
 
-  // A host's threads may all be asleep in Drive(), behind a launched job.
+  // A host's threads may all be asleep in Drive(), behind a launched group.
   void StandInIfOverdue() {
     Lock();
-    if (workers_on_their_way_ > 0 && !queue_.empty()) ServeJobs();
+    if (workers_on_their_way_ > 0 && !queue_.empty()) ServeGroups();
     Unlock();
   }
 
   void FireAlarms() {
     Lock();
     while (!alarms_.empty() && alarms_.begin()->first <= Now()) {
-      Job& job = *alarms_.begin()->second;
-      ++job.schedule.num_running;  // So that the job cannot end meanwhile.
+      FiberGroup& group = *alarms_.begin()->second;
+      ++group.schedule.num_running;  // So that the group cannot end meanwhile.
       Unlock();
-      job.FireTimers(Now());
+      group.FireTimers(Now());
       Lock();
-      SetAlarm(job, job.next_timer());
-      StopRunning(job);
+      SetAlarm(group, group.next_timer());
+      StopRunning(group);
     }
     if (!alarms_.empty()) timekeeper_->RingBy(alarms_.begin()->first);
     auto tasks = std::exchange(deferred_, {});
@@ -301,90 +309,90 @@ class ArenaScheduler final
     stand_in_is_idle_ = !enqueue_;
   }
 
-  void ServeJobs() {
-    if (free_seats_.empty()) return;
-    const int seat = TakeSeat(nullptr);
-    while (!queue_.empty() || Spin(seat, kNever) || !queue_.empty()) {
+  void ServeGroups() {
+    if (free_slots_.empty()) return;
+    const int slot = TakeSlot(nullptr);
+    while (!queue_.empty() || Spin(slot, kNever) || !queue_.empty()) {
       if (!queue_.empty()) RunNextFiberOf(queue_.front());
     }
-    LeaveSeat(seat);
+    LeaveSlot(slot);
   }
 
-  void SetAlarm(Job& job, int64_t when) {
-    if (when == job.schedule.alarm_at) return;
-    alarms_.erase({std::exchange(job.schedule.alarm_at, when), &job});
+  void SetAlarm(FiberGroup& group, int64_t when) {
+    if (when == group.schedule.alarm_at) return;
+    alarms_.erase({std::exchange(group.schedule.alarm_at, when), &group});
     if (when == kNever) return;
-    alarms_.emplace(when, &job);
+    alarms_.emplace(when, &group);
     timekeeper_->RingBy(when);
   }
 
-  // A launched job may be gone after this.
-  void StopRunning(Job& job) {
-    --job.schedule.num_running;
-    if (!IsQuiet(job)) return;
-    if (!job.schedule.on_quiet) return WakeCaller(job);
-    SetAlarm(job, kNever);
+  // A launched group may be gone after this.
+  void StopRunning(FiberGroup& group) {
+    --group.schedule.num_running;
+    if (!IsQuiet(group)) return;
+    if (!group.schedule.on_quiet) return WakeCaller(group);
+    SetAlarm(group, kNever);
     absl::AnyInvocable<void()> on_quiet =
-        std::exchange(job.schedule.on_quiet, nullptr);
+        std::exchange(group.schedule.on_quiet, nullptr);
     Unlock();
     on_quiet();
     on_quiet = nullptr;
     Lock();
   }
 
-  static bool IsQuiet(const Job& job) {
-    return job.schedule.num_running == 0 && job.schedule.ready.empty() &&
-           job.num_waiting_outside.load(std::memory_order_relaxed) == 0;
+  static bool IsQuiet(const FiberGroup& group) {
+    return group.schedule.num_running == 0 && group.schedule.ready.empty() &&
+           group.num_waiting_outside.load(std::memory_order_relaxed) == 0;
   }
 
-  int TakeSeat(Job* caller_of) {
-    const int seat = free_seats_.back();
-    free_seats_.pop_back();
-    seats_[seat].caller_of = caller_of;
-    return seat;
+  int TakeSlot(FiberGroup* caller_of) {
+    const int slot = free_slots_.back();
+    free_slots_.pop_back();
+    slots_[slot].caller_of = caller_of;
+    return slot;
   }
 
-  void LeaveSeat(int seat) {
-    free_seats_.push_back(seat);
+  void LeaveSlot(int slot) {
+    free_slots_.push_back(slot);
     Dispatch();
   }
 
   void Push(Fiber& fiber) {
-    Job& job = fiber.job();
-    if (job.schedule.ready.empty()) queue_.push_back(job);
-    job.schedule.ready.push_back(fiber);
+    FiberGroup& group = FiberGroup::Of(fiber);
+    if (group.schedule.ready.empty()) queue_.push_back(group);
+    group.schedule.ready.push_back(fiber);
     ++num_ready_;
   }
 
-  // Finds a thread for the job at the head of the queue. Each thread that takes
-  // a fiber does this again for those that remain.
+  // Finds a thread for the group at the head of the queue. Each thread that
+  // takes a fiber does this again for those that remain.
   void Dispatch() {
     if (queue_.empty()) return;
-    Job& head = queue_.front();
-    if (const int seat = FindSpinner(head); seat >= 0)
-      return Deliver(seat, kLookAgain);
-    if (!free_seats_.empty()) {
+    FiberGroup& head = queue_.front();
+    if (const int slot = FindSpinner(head); slot >= 0)
+      return Deliver(slot, kLookAgain);
+    if (!free_slots_.empty()) {
       // A sleeping caller is sure to wake, and a worker is not.
-      for (Job& job : queue_) {
-        if (job.schedule.caller_seat >= 0) continue;
-        if (job.schedule.on_quiet) {
+      for (FiberGroup& group : queue_) {
+        if (group.schedule.caller_slot >= 0) continue;
+        if (group.schedule.on_quiet) {
           if (!WakeStandIn()) RequestWorkers(1);
           if (enqueue_) stand_in_->RingBy(Now() + kOverdueNanos);
           return;
         }
-        job.schedule.caller_seat = TakeSeat(&job);
-        return job.schedule.wake_caller.Signal();
+        group.schedule.caller_slot = TakeSlot(&group);
+        return group.schedule.wake_caller.Signal();
       }
-      // Otherwise the job's own caller is about to take the fiber.
+      // Otherwise the group's own caller is about to take the fiber.
       if (head.schedule.num_running > 0) RequestWorkers(1);
       return;
     }
-    // An idle caller of another job will give up its seat.
+    // An idle caller of another group will give up its slot.
     if (!spinners_.empty()) Deliver(spinners_.back(), kLookAgain);
   }
 
   void RequestWorkers(int64_t wanted) {
-    const int64_t useful = std::min<int64_t>(wanted, std::ssize(free_seats_));
+    const int64_t useful = std::min<int64_t>(wanted, std::ssize(free_slots_));
     if (workers_on_their_way_ < useful) WakeStandIn();
     for (; workers_on_their_way_ < useful; ++workers_on_their_way_)
       ++workers_to_start_;
@@ -396,74 +404,74 @@ class ArenaScheduler final
     return stand_in_is_due_ = true;
   }
 
-  int FindSpinner(const Job& job) const {
-    for (int seat : spinners_) {
-      if (seats_[seat].caller_of == nullptr || seats_[seat].caller_of == &job)
-        return seat;
+  int FindSpinner(const FiberGroup& group) const {
+    for (int slot : spinners_) {
+      if (slots_[slot].caller_of == nullptr || slots_[slot].caller_of == &group)
+        return slot;
     }
     return -1;
   }
 
-  void Deliver(int seat, void* message) {
-    std::erase(spinners_, seat);
-    seats_[seat].mailbox.store(message, std::memory_order_release);
+  void Deliver(int slot, void* message) {
+    std::erase(spinners_, slot);
+    slots_[slot].inbox.store(message, std::memory_order_release);
   }
 
-  void WakeCaller(Job& job) {
-    const int seat = job.schedule.caller_seat;
-    if (seat < 0) {
-      job.schedule.wake_caller.Signal();
-    } else if (std::ranges::count(spinners_, seat) != 0) {
-      Deliver(seat, kLookAgain);
+  void WakeCaller(FiberGroup& group) {
+    const int slot = group.schedule.caller_slot;
+    if (slot < 0) {
+      group.schedule.wake_caller.Signal();
+    } else if (std::ranges::count(spinners_, slot) != 0) {
+      Deliver(slot, kLookAgain);
     }
   }
 
   // Returns whether the fiber yielded.
-  bool RunNextFiberOf(Job& job) {
-    Job::Schedule& schedule = job.schedule;
+  bool RunNextFiberOf(FiberGroup& group) {
+    FiberGroup::Schedule& schedule = group.schedule;
     Fiber& fiber = schedule.ready.front();
     schedule.ready.pop_front();
     --num_ready_;
-    queue_.erase(queue_.iterator_to(job));
-    if (!schedule.ready.empty()) queue_.push_back(job);
+    queue_.erase(queue_.iterator_to(group));
+    if (!schedule.ready.empty()) queue_.push_back(group);
     ++schedule.num_running;
     Dispatch();
     Unlock();
     const bool yielded = Fiber::Resume(fiber);
     Lock();
-    StopRunning(job);
+    StopRunning(group);
     return yielded;
   }
 
   // Waits for a message, and serves it if it is tiles. Returns false if none
   // came in time.
-  bool Spin(int seat, int64_t give_up_at) {
-    std::atomic<void*>& mailbox = seats_[seat].mailbox;
-    spinners_.push_back(seat);
+  bool Spin(int slot, int64_t give_up_at) {
+    std::atomic<void*>& inbox = slots_[slot].inbox;
+    spinners_.push_back(slot);
     Unlock();
     const DefaultFloatMode float_mode;  // Tiles run on the thread's own stack.
-    TileBox& box = boxes_[seat];
-    box.Open(seats_[seat].caller_of);
+    WorkerMailbox& mailbox = mailboxes_[slot];
+    mailbox.Open(slots_[slot].caller_of);
     int64_t start = Now();
     for (int64_t now = start; now < std::min(give_up_at, start + kSpinNanos);
          now = Now()) {
-      if (mailbox.load(std::memory_order_relaxed) != nullptr) break;
-      if (box.Serve()) {
+      if (inbox.load(std::memory_order_relaxed) != nullptr) break;
+      if (mailbox.Serve()) {
         start = Now();
       } else {
         now - start < kBusySpinNanos ? SpinOnce(0) : std::this_thread::yield();
       }
     }
-    box.Close();
-    void* message = mailbox.exchange(nullptr, std::memory_order_acquire);
+    mailbox.Close();
+    void* message = inbox.exchange(nullptr, std::memory_order_acquire);
     if (message == nullptr) {
       Lock();
-      if (std::erase(spinners_, seat) != 0) return false;
-      message = mailbox.exchange(nullptr, std::memory_order_acquire);
+      if (std::erase(spinners_, slot) != 0) return false;
+      message = inbox.exchange(nullptr, std::memory_order_acquire);
       Unlock();
     }
     if (message != kLookAgain) {
-      auto* tiles = static_cast<Tiles*>(message);
+      auto* tiles = static_cast<TileQueue*>(message);
       while (tiles->RunAsHelper() && !HasReadyFibers()) {
       }
       tiles->num_helpers.fetch_sub(1, std::memory_order_release);
@@ -472,34 +480,34 @@ class ArenaScheduler final
     return true;
   }
 
-  void Sleep(Job& job) {
+  void Sleep(FiberGroup& group) {
     // They must not wait for this thread to wake.
     if (workers_to_start_ > 0 || stand_in_is_due_) {
       Unlock();
       return Lock();
     }
     Publish();
-    const int64_t until = job.next_timer();
-    job.schedule.wake_caller.WaitWithTimeout(
+    const int64_t until = group.next_timer();
+    group.schedule.wake_caller.WaitWithTimeout(
         &mutex_, until == kNever ? absl::InfiniteDuration()
                                  : absl::Nanoseconds(until - Now()));
   }
 
-  std::vector<Seat> seats_;
-  TileBoxes boxes_;  // By seat. One is open while its thread spins.
+  std::vector<ThreadSlot> slots_;
+  WorkerMailboxes mailboxes_;  // By slot. One is open while its thread spins.
   const Enqueue enqueue_;
   tbb::task_arena arena_;  // It starts no thread before its first task.
 
   alignas(kAlignment) absl::Mutex mutex_;
-  JobQueue queue_;  // The jobs that have ready fibers.
-  std::vector<int> free_seats_;
+  GroupQueue queue_;  // The groups that have ready fibers.
+  std::vector<int> free_slots_;
   std::vector<int> spinners_;
   int num_ready_ = 0;
   int workers_on_their_way_ = 0;
   int workers_to_start_ = 0;
   bool stand_in_is_idle_ = false;
   bool stand_in_is_due_ = false;
-  std::set<std::pair<int64_t, Job*>> alarms_;  // Of launched jobs.
+  std::set<std::pair<int64_t, FiberGroup*>> alarms_;  // Of launched groups.
   std::vector<absl::AnyInvocable<void()>> deferred_;
   std::optional<Alarm> timekeeper_;  // These two begin with the first launch.
   std::optional<Alarm> stand_in_;

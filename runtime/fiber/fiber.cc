@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "runtime/base/float_mode.h"
-#include "runtime/fiber/job.h"
-#include "runtime/fiber/scheduler.h"
 
 namespace mlrt::internal {
 
 Fiber::Fiber()
     : Waiter([](Waiter* waiter) {
         auto* fiber = static_cast<Fiber*>(waiter);
-        fiber->job_->scheduler().MakeReady(*fiber);
+        fiber->home_->MakeReady(*fiber);
       }) {}
 
 Fiber* Fiber::New() {
@@ -57,7 +55,7 @@ bool Fiber::ReleaseStarters() {
   if (starter_ == nullptr) return false;
   for (Fiber* starter = std::exchange(starter_, nullptr); starter != nullptr;) {
     Fiber* const next = std::exchange(starter->starter_, nullptr);
-    job_->scheduler().MakeReady(*std::exchange(starter, next));
+    home_->MakeReady(*std::exchange(starter, next));
   }
   return true;
 }
@@ -85,11 +83,11 @@ bool Fiber::Resume(Fiber& first) {
         (*fiber->call_)();
         break;
       case Request::kYield:
-        fiber->job_->scheduler().MakeReady(*fiber);
+        fiber->home_->MakeReady(*fiber);
         return true;
       case Request::kFinish: {
         Fiber* const starter = std::exchange(fiber->starter_, nullptr);
-        fiber->job_->Retire(*fiber);
+        fiber->home_->Retire(*fiber);
         fiber = starter;
         break;
       }

@@ -15,7 +15,17 @@
 namespace mlrt::internal {
 
 class Fiber;
-class Job;
+
+// What a fiber belongs to while it has a task.
+class FiberHome {
+ public:
+  // Any thread may call these.
+  virtual void MakeReady(Fiber& fiber) = 0;
+  virtual void Retire(Fiber& fiber) = 0;  // Its task has ended.
+
+ protected:
+  ~FiberHome() = default;
+};
 
 // What a fiber runs.
 class Task {
@@ -41,7 +51,13 @@ class Fiber : private Waiter {
   // deleted whenever it has no task.
   static Fiber* New();
 
-  Job& job() const { return *job_; }
+  // It will run `task` once it is made ready or run inline.
+  void Assign(FiberHome& home, Task& task) {
+    home_ = &home;
+    task_ = &task;
+    owner = nullptr;
+  }
+  FiberHome& home() const { return *home_; }
 
   // ---- For the task that runs on this fiber. ----
 
@@ -61,7 +77,7 @@ class Fiber : private Waiter {
   bool ReleaseStarters();
 
   // Ends the Wait() of this fiber, which the caller must then have resumed.
-  // Nothing else of its job may be running.
+  // Nothing else of its group may be running.
   void Interrupt();
 
   // ---- For schedulers. ----
@@ -71,12 +87,11 @@ class Fiber : private Waiter {
   // with a Yield().
   static bool Resume(Fiber& first);
 
-  boost::intrusive::list_member_hook<> in_job;
+  boost::intrusive::list_member_hook<> in_group;
   boost::intrusive::list_member_hook<> in_ready_queue;
   void* owner = nullptr;  // For the task's own use.
 
  private:
-  friend class Job;
   enum class Request { kWait, kYield, kRunInline, kCall, kFinish };
 
   Fiber();
@@ -85,7 +100,7 @@ class Fiber : private Waiter {
   void Suspend(Request request);
 
   Context context_;
-  Job* job_ = nullptr;
+  FiberHome* home_ = nullptr;
   Task* task_ = nullptr;
   Fiber* starter_ = nullptr;
   // Requests are served once the fiber has left its stack, so that no other

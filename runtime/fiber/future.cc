@@ -4,19 +4,19 @@
 
 namespace mlrt::internal {
 
-void Cell::Set(Value payload) {
+void FutureState::Set(Value payload) {
   value = std::move(payload);
   if (!ready.Set()) delete this;
 }
 
-void Cell::Poison() {
+void FutureState::Poison() {
   is_poisoned = true;
   Set(Value());
 }
 
-void Cell::Release(HeapObject* object) {
-  auto* cell = static_cast<Cell*>(object);
-  if (!cell->ready.Abandon()) delete cell;
+void FutureState::Release(HeapObject* object) {
+  auto* state = static_cast<FutureState*>(object);
+  if (!state->ready.Abandon()) delete state;
 }
 
 }  // namespace mlrt::internal

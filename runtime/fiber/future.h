@@ -11,15 +11,15 @@ namespace mlrt::internal {
 
 // What a promise and its futures share.
 //
-// Only futures count as references. The promise lets go of the cell in the very
-// step that sets it, so the last future to read a value always owns it, and can
-// update it in place.
-struct Cell : HeapObject, Pooled {
-  // Whoever makes a cell has its promise, and its one reference.
-  Cell() : HeapObject(&Release) {}
+// Only futures count as references. The promise lets go of the state in the
+// very step that sets it, so the last future to read a value always owns it,
+// and can update it in place.
+struct FutureState : HeapObject, Pooled {
+  // Whoever makes a state has its promise, and its one reference.
+  FutureState() : HeapObject(&Release) {}
 
-  static Cell* Of(const Value& future_or_promise) {
-    return static_cast<Cell*>(future_or_promise.object());
+  static FutureState* Of(const Value& future_or_promise) {
+    return static_cast<FutureState*>(future_or_promise.object());
   }
   Value AsFuture() { return Value::Adopt(Value::Kind::kFuture, this); }
   Value AsPromise() { return Value::Adopt(Value::Kind::kPromise, this); }

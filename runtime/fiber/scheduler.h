@@ -5,32 +5,29 @@
 
 #include "absl/functional/any_invocable.h"
 #include "runtime/fiber/fiber.h"
-#include "runtime/fiber/job.h"
-#include "runtime/fiber/tiles.h"
+#include "runtime/fiber/fiber_group.h"
+#include "runtime/fiber/tile_queue.h"
 
 namespace mlrt::internal {
 
 // Decides which fiber runs when, and tells the time. Nothing that it decides
 // may change what a program computes, which tests check by swapping in a
 // seeded one.
-class Scheduler {
+class Scheduler : public FiberGroup::Host {
  public:
   virtual ~Scheduler() = default;
 
-  FiberPool& fibers() { return fibers_; }
   virtual int threads() const = 0;
   virtual int64_t Now() = 0;
 
-  // Works on the job of `first`, starting with that, until the job is *quiet*:
-  // none of its fibers is running, ready or waiting for something outside.
+  // Works on the group of `first`, starting with that, until the group is
+  // *quiet*: none of its fibers is running, ready or waiting for something
+  // outside.
   virtual void Drive(Fiber& first) = 0;
   // Has other threads do the same, and then call `on_quiet`.
   virtual void Launch(Fiber& first, absl::AnyInvocable<void()> on_quiet) = 0;
   // Calls `task` soon, on another thread.
   virtual void Defer(absl::AnyInvocable<void()> task) = 0;
-  // Any thread may call these two.
-  virtual void MakeReady(Fiber& fiber) = 0;
-  virtual void OnEarlierTimer(Job& job) = 0;
 
   // The rest is for running fibers.
 
@@ -43,18 +40,15 @@ class Scheduler {
 
   // Offers `tiles` to idle threads. Withdraw() must follow; it returns once no
   // helper is left.
-  virtual void Offer(Job& job, Tiles& tiles) = 0;
-  virtual void Withdraw(Tiles& tiles) = 0;
+  virtual void Offer(FiberGroup& group, TileQueue& tiles) = 0;
+  virtual void Withdraw(TileQueue& tiles) = 0;
   // Runs the tiles of a short kernel, which take about `nanos` in all, in fixed
   // shares. Returns false, having run none, if no other thread can start now.
-  virtual bool TryRunInShares(Job& /*job*/, int64_t /*count*/,
+  virtual bool TryRunInShares(FiberGroup& /*group*/, int64_t /*count*/,
                               int32_t /*nanos*/,
                               absl::FunctionRef<void(int64_t)> /*tile*/) {
     return false;
   }
-
- private:
-  FiberPool fibers_;
 };
 
 }  // namespace mlrt::internal

@@ -14,14 +14,15 @@ SeededScheduler::SeededScheduler(uint64_t seed)
       longest_poll_interval_(uint64_t{4} << Below(8)) {}
 
 void SeededScheduler::Drive(Fiber& first) {
-  Job& job = first.job();
+  FiberGroup& group = FiberGroup::Of(first);
   MakeReady(first);
-  auto& ready = job.schedule.ready;
-  while (!ready.empty() || job.num_waiting_outside > 0) {
+  auto& ready = group.schedule.ready;
+  while (!ready.empty() || group.num_waiting_outside > 0) {
     if (ready.empty()) {
-      CHECK_NE(job.next_timer(), kNever) << "only timers can end a seeded wait";
-      now_ = std::max(now_, job.next_timer());
-      job.FireTimers(now_);
+      CHECK_NE(group.next_timer(), kNever)
+          << "only timers can end a seeded wait";
+      now_ = std::max(now_, group.next_timer());
+      group.FireTimers(now_);
       continue;
     }
     const auto chosen =
@@ -33,10 +34,10 @@ void SeededScheduler::Drive(Fiber& first) {
 }
 
 void SeededScheduler::MakeReady(Fiber& fiber) {
-  fiber.job().schedule.ready.push_back(fiber);
+  FiberGroup::Of(fiber).schedule.ready.push_back(fiber);
 }
 
-void SeededScheduler::Offer(Job&, Tiles& tiles) {
+void SeededScheduler::Offer(FiberGroup&, TileQueue& tiles) {
   while (Below(2) == 0 && tiles.RunAsHelper()) {
   }
 }

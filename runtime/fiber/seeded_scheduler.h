@@ -27,14 +27,14 @@ class SeededScheduler final : public Scheduler {
   }
   void Defer(absl::AnyInvocable<void()> task) override { task(); }
   void MakeReady(Fiber& fiber) override;
-  void OnEarlierTimer(Job&) override {}
+  void OnEarlierTimer(FiberGroup&) override {}
   int32_t PollInterval() override {
     return static_cast<int32_t>(Below(longest_poll_interval_));
   }
   bool HasIdleThread() override { return threads_ > 1 && Below(4) != 0; }
   bool ShouldYield(int64_t) override { return Below(2) == 0; }
-  void Offer(Job& job, Tiles& tiles) override;
-  void Withdraw(Tiles&) override {}
+  void Offer(FiberGroup& group, TileQueue& tiles) override;
+  void Withdraw(TileQueue&) override {}
 
  private:
   // The engine's output is the same everywhere; a distribution's is not.

@@ -46,9 +46,10 @@ absl::StatusOr<std::vector<Value>> Evaluate(const OpDef& op,
     infos[i] = {Type::Of(registers[i]), &registers[i], options.as_constants};
   }
 
-  MLRT_RETURN_IF_ERROR(
-      ApplyTypeRule(op, attributes, infos, absl::MakeSpan(results)));
-  RuleContext rules(op, attributes, infos, absl::MakeSpan(results));
+  MLRT_RETURN_IF_ERROR(ApplyTypeRule(op, attributes, infos,
+                                     absl::MakeSpan(results), options.body));
+  RuleContext rules(op, attributes, infos, absl::MakeSpan(results),
+                    options.body);
   MLRT_RETURN_IF_ERROR(ApplyShapeRule(rules));
   std::shared_ptr<const PackedConstant> packed;
   if (op.pack != nullptr && options.as_constants) {
@@ -62,11 +63,13 @@ absl::StatusOr<std::vector<Value>> Evaluate(const OpDef& op,
         results[i].dtype, results[i].shape, options.budget));
   }
 
-  std::vector<uint32_t> slots(registers.size());
-  std::iota(slots.begin(), slots.end(), 0);
-  SerialHost host(options.seed.value_or(0));
-  KernelCall call(registers.data(), &host, options.budget);
-  call.Select(slots.data(), slots.data() + num_operands,
+  std::vector<uint32_t> numbers(registers.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  SerialHost serial(options.seed.value_or(0));
+  KernelCall call(registers.data(),
+                  options.host != nullptr ? options.host : &serial,
+                  options.budget);
+  call.Select(numbers.data(), numbers.data() + num_operands,
               options.as_constants ? 0 : ~uint32_t{0});
   if (!kernel(call)) return call.error();
   registers.erase(registers.begin(), registers.begin() + num_operands);

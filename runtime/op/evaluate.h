@@ -8,6 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/op/attributes.h"
+#include "runtime/op/body.h"
+#include "runtime/op/kernel.h"
 #include "runtime/op/op_def.h"
 #include "runtime/value/value.h"
 
@@ -19,10 +21,12 @@ struct EvaluateOptions {
   bool as_constants = false;
   MemoryBudget* budget = nullptr;
   std::optional<uint64_t> seed;  // Without one, a random op is refused.
+  const Body* body = nullptr;    // For an op that takes one.
+  KernelHost* host = nullptr;    // The run that the call is part of, if any.
 };
 
-// Applies an op's rules and calls its kernel once, on this thread. It serves
-// constant folding and tests. The operands are tensors or lists.
+// Applies an op's rules and calls its kernel once. The operands are tensors or
+// lists.
 absl::StatusOr<std::vector<Value>> Evaluate(
     const OpDef& op, std::vector<Value> operands,
     const Attributes& attributes = {}, const EvaluateOptions& options = {});

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "runtime/op/attributes.h"
+#include "runtime/op/loops.h"
 
 namespace mlrt::internal {
 
@@ -16,11 +18,16 @@ class AsyncCall;       // runtime/op/async_call.h
 class PrepareContext;  // runtime/op/kernel.h
 class RuleContext;     // runtime/op/rule_context.h
 
+// Starts the name of each op that a host registers. So a program says which
+// ops are the host's, and a new builtin changes nothing for it.
+inline constexpr std::string_view kHostPrefix = "host.";
+
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
 // How one call of an op can serve a block of iterations, when its operands
 // gain a leading axis that counts them. An "axis" attribute and the operand
-// named "axes" are renumbered to match.
+// named "axes" are renumbered to match. Batching calls (api/rows) counts on the
+// same: a kFirstOperand op works only along the axes that it names.
 enum class Batching : uint8_t {
   kNone,          // The op runs once for each iteration.
   kElementwise,   // Every operand broadcasts against the others.
@@ -82,6 +89,9 @@ struct OpDef {
   bool repeats_last_operand = false;
   int num_results = 1;  // Or kVariadic, if the instruction decides.
   std::vector<AttributeSpec> attributes;
+  // The instruction has a region of pure ops on tensors, whose arguments stand
+  // for the operands, and which yields the results.
+  bool takes_body = false;
 
   // Checks the kinds and element types of the operands and the values of the
   // attributes, and sets the kind and element type of each result. An error
@@ -114,8 +124,11 @@ struct OpDef {
   bool updates_in_place = false;
   // Its results also depend on the run's seed (seed.h), so none is a constant.
   bool is_random = false;
-  // On f32 and f64, the op may be a step of the `fused` op.
-  bool fuses = false;
+  // An op fuses if it has one of these. The second is asked about each result,
+  // once `shapes` has accepted static shapes that have elements.
+  ElementLoop (*element_loop)(const RuleContext&) = nullptr;
+  std::optional<Rearrangement> (*rearrangement)(const RuleContext&,
+                                                int result) = nullptr;
   Batching batching = Batching::kNone;
   ScalarForm scalar_form = ScalarForm::kNone;
   ListRole list_role = ListRole::kNone;

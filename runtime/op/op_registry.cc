@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
 
 namespace mlrt::internal {
 
@@ -16,6 +17,10 @@ void OpRegistry::Add(OpDef op) {
 const OpDef* OpRegistry::Find(std::string_view name) const {
   const auto found = ops_.find(name);
   return found == ops_.end() ? nullptr : &found->second;
+}
+
+const OpDef* OpRegistry::FindHostOp(std::string_view name) const {
+  return Find(absl::StrCat(kHostPrefix, name));
 }
 
 }  // namespace mlrt::internal

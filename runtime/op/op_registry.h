@@ -18,6 +18,8 @@ class OpRegistry {
   // The name must be new.
   void Add(OpDef op);
   const OpDef* Find(std::string_view name) const;
+  // `name` is as the host gave it, without kHostPrefix.
+  const OpDef* FindHostOp(std::string_view name) const;
   const std::map<std::string_view, OpDef>& ops() const { return ops_; }
 
  private:

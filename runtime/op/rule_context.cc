@@ -44,9 +44,8 @@ absl::Status RuleContext::ExpectFloat(int i) const {
 }
 
 absl::Status RuleContext::ExpectNumber(int i) const {
-  return Expect(
-      type(i).is_tensor() && (IsInteger(dtype(i)) || IsFloat(dtype(i))), i,
-      "a tensor of integers, f32 or f64");
+  return Expect(type(i).is_tensor() && IsNumber(dtype(i)), i,
+                "a tensor of integers, f32 or f64");
 }
 
 absl::Status RuleContext::ExpectList(int i) const {
@@ -55,7 +54,7 @@ absl::Status RuleContext::ExpectList(int i) const {
 
 absl::Status ApplyTypeRule(const OpDef& op, const Attributes& attributes,
                            absl::Span<const OperandInfo> operands,
-                           absl::Span<Type> results) {
+                           absl::Span<Type> results, const Body* body) {
   if (operands.size() + op.optional_operands < op.operands.size() ||
       (operands.size() > op.operands.size() && !op.repeats_last_operand)) {
     return Invalid("takes the operands (", absl::StrJoin(op.operands, ", "),
@@ -70,7 +69,7 @@ absl::Status ApplyTypeRule(const OpDef& op, const Attributes& attributes,
                    results.size());
   }
   MLRT_RETURN_IF_ERROR(CheckAttributes(attributes, op.attributes));
-  RuleContext context(op, attributes, operands, results);
+  RuleContext context(op, attributes, operands, results, body);
   for (int i = 0; i < context.num_operands(); ++i) {
     MLRT_RETURN_IF_ERROR(
         context.Expect(context.type(i).is_direct(), i, "a plain value"));
@@ -97,8 +96,6 @@ absl::Status ApplyShapeRule(RuleContext& context) {
 }
 
 double EstimateCost(const RuleContext& context) {
-  constexpr double kCallNanos = 6;
-  constexpr double kNanosPerByte = 1.0 / 48;
   if (context.op().cost != nullptr)
     return kCallNanos + context.op().cost(context);
   const auto bytes_of = [](const Type& type) {
@@ -112,7 +109,7 @@ double EstimateCost(const RuleContext& context) {
     bytes += bytes_of(context.type(i));
   for (int i = 0; i < context.num_results(); ++i)
     bytes += bytes_of(context.result(i));
-  return kCallNanos + bytes * kNanosPerByte;
+  return kCallNanos + bytes * kCopyNanosPerByte;
 }
 
 }  // namespace mlrt::internal

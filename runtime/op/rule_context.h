@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "runtime/op/attributes.h"
+#include "runtime/op/body.h"
 #include "runtime/op/op_def.h"
 #include "runtime/value/type.h"
 #include "runtime/value/value.h"
@@ -27,13 +28,16 @@ struct OperandInfo {
 class RuleContext {
  public:
   RuleContext(const OpDef& op, const Attributes& attributes,
-              absl::Span<const OperandInfo> operands, absl::Span<Type> results)
+              absl::Span<const OperandInfo> operands, absl::Span<Type> results,
+              const Body* body = nullptr)
       : op_(op),
         attributes_(attributes),
         operands_(operands),
-        results_(results) {}
+        results_(results),
+        body_(body) {}
 
   const OpDef& op() const { return op_; }
+  const Body& body() const { return *body_; }  // If the op takes one.
 
   int num_operands() const { return static_cast<int>(operands_.size()); }
   const Type& type(int i) const { return operands_[i].type; }
@@ -92,6 +96,7 @@ class RuleContext {
   const Attributes& attributes_;
   absl::Span<const OperandInfo> operands_;
   absl::Span<Type> results_;
+  const Body* body_;
   mutable bool read_varying_value_ = false;
 };
 
@@ -99,11 +104,17 @@ class RuleContext {
 // the op's `types` rule.
 absl::Status ApplyTypeRule(const OpDef& op, const Attributes& attributes,
                            absl::Span<const OperandInfo> operands,
-                           absl::Span<Type> results);
+                           absl::Span<Type> results,
+                           const Body* body = nullptr);
 
 // Applies the op's `shapes` rule to results that have their types. After an
 // error their shapes are unranked.
 absl::Status ApplyShapeRule(RuleContext& context);
+
+// What a call costs besides its work, and how much of that fusion saves.
+inline constexpr double kCallNanos = 6;
+inline constexpr double kNanosSavedByFusion = 4;
+inline constexpr double kCopyNanosPerByte = 1.0 / 48;
 
 // Rough nanoseconds for one call. Every tensor's shape must be static.
 double EstimateCost(const RuleContext& context);

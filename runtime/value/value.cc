@@ -151,12 +151,12 @@ Value Value::OfInts(absl::Span<const int64_t> ints) {
 }
 
 int64_t Value::IntAt(int64_t index) const {
-  if (dtype() == DType::kBool) return data<uint8_t>()[index];
-  return VisitInteger(dtype(), [&]<typename T>(T) {
-    T element;
+  const auto read = [&]<typename T>(T element) {
     std::memcpy(&element, data<T>() + index, sizeof(T));
     return static_cast<int64_t>(element);
-  });
+  };
+  return IsInteger(dtype()) ? VisitInteger(dtype(), read)
+                            : VisitBySize(dtype(), read);
 }
 
 std::vector<int64_t> Value::ToInts() const {

@@ -142,7 +142,8 @@ class Value {
   T* mutable_data() {
     return static_cast<T*>(is_counted() ? tensor()->data : scalar_);
   }
-  // Element `index` of an integer or bool tensor, whatever its width.
+  // Element `index` of an integer or bool tensor, whatever its width. Any other
+  // gives its bits, as an importer may look before a rule refuses it.
   int64_t IntAt(int64_t index) const;
   std::vector<int64_t> ToInts() const;
 

@@ -234,14 +234,35 @@ TEST(HostOpTest, ItsOutputsCountTowardTheMemoryLimitWhileTheyLive) {
   EXPECT_THAT(run(true), FailsWith("memory limit"));
 }
 
+TEST(HostOpTest, ShadowsABuiltinOnlyWhereTheProgramSaysSo) {
+  HostOp echo =
+      Lookup([](const OpCall& call) { call.Complete(call.inputs()); });
+  echo.name = "neg";
+  const auto neg_of_3 = [](const absl::StatusOr<Program>& program) {
+    return Read(Runtime().Run(program.value(), {{"n", Int(3)}}), "y");
+  };
+  const std::string text =
+      "func @main(%n: i64) -> (y: i64) { %y = neg %n\n return %y }";
+  const std::string with_hosts =
+      ToBytes(MustAssemble(text, true, {echo})).value();
+  const std::string with_builtin = ToBytes(MustAssemble(text)).value();
+  EXPECT_THAT(neg_of_3(Program::FromBytes(with_hosts, {echo})), ElementsAre(3));
+  EXPECT_THAT(Program::FromBytes(with_hosts), FailsWith("lacks: host.neg"));
+  EXPECT_THAT(neg_of_3(Program::FromBytes(with_builtin, {echo})),
+              ElementsAre(-3));
+  EXPECT_THAT(neg_of_3(MustAssemble("version 2\n" + text, true, {echo})),
+              ElementsAre(-3));
+}
+
 TEST(HostOpTest, RefusesBadDefinitions) {
   const auto load = [](void (*spoil)(HostOp&)) {
     HostOp op = Lookup([](const OpCall&) {});
     spoil(op);
     return Assemble(kSumOfLookups, "text", {.host_ops = {op}});
   };
-  EXPECT_THAT(load([](HostOp& op) { op.name = "add"; }), FailsWith("taken"));
-  EXPECT_THAT(load([](HostOp& op) { op.name = "while"; }), FailsWith("taken"));
+  const HostOp twice = Lookup([](const OpCall&) {});
+  EXPECT_THAT(Assemble(kSumOfLookups, "text", {.host_ops = {twice, twice}}),
+              FailsWith("taken"));
   EXPECT_THAT(load([](HostOp& op) { op.name = "a b"; }),
               FailsWith("a name is"));
   EXPECT_THAT(load([](HostOp& op) { op.start = nullptr; }),

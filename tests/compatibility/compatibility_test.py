@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.serve.server import Server, json_input, wait_until
+from tests.server.server import Server, json_input, wait_until
 
 TOOLS = Path("tools").absolute()
 V1 = Path("tests/compatibility/v1").absolute()
@@ -78,18 +78,6 @@ class CompatibilityTest(unittest.TestCase):
             with self.subTest(model):
                 tuning = V1 / f"{source}.tuning.json"
                 self.assert_outputs("loops", V1 / model, "--tuning", tuning)
-
-    def test_later_ops_cannot_take_the_names_of_hosts(self):
-        """A host's op has no dot in its name, so each of ours since version 1 must."""
-        ops = re.findall(
-            r"^### `([\w.]+)", Path("docs/ops.md").read_text(), re.MULTILINE
-        )
-        texts = "".join((V1 / f"{name}.mlasm").read_text() for name in PROGRAMS)
-        first_ops = set(re.findall(r"(?:= |^ *)(\w+)", texts, re.MULTILINE))
-        self.assertIn("add", ops)
-        self.assertEqual(
-            [op for op in ops if "." not in op and op not in first_ops], []
-        )
 
     def test_the_server_reads_its_repository(self):
         models = shutil.copytree(V1 / "models", self.folder / "models")

@@ -12,21 +12,21 @@ namespace mlrt {
 namespace {
 
 TEST(LayoutTest, IsThatOfTheInlineNamespace) {
-  EXPECT_EQ(sizeof(v1::BatchOptions), 48);
-  EXPECT_EQ(sizeof(v1::CompileOptions), 320);
-  EXPECT_EQ(sizeof(v1::HostOp), 120);
-  EXPECT_EQ(sizeof(v1::LoopProfile), 176);
-  EXPECT_EQ(sizeof(v1::LoopReport), 232);
-  EXPECT_EQ(sizeof(v1::NamedValue), 64);
-  EXPECT_EQ(sizeof(v1::OpProfile), 88);
-  EXPECT_EQ(sizeof(v1::Port), 120);
-  EXPECT_EQ(sizeof(v1::Profile), 72);
-  EXPECT_EQ(sizeof(v1::RunOptions), 176);
-  EXPECT_EQ(sizeof(v1::RunStats), 48);
-  EXPECT_EQ(sizeof(v1::RuntimeOptions), 40);
-  EXPECT_EQ(sizeof(v1::Subscription), 56);
-  EXPECT_EQ(sizeof(v1::Tensor), 16);
-  EXPECT_EQ(sizeof(v1::TensorType), 40);
+  EXPECT_EQ(sizeof(v2::BatchOptions), 48);
+  EXPECT_EQ(sizeof(v2::CompileOptions), 320);
+  EXPECT_EQ(sizeof(v2::HostOp), 120);
+  EXPECT_EQ(sizeof(v2::LoopProfile), 176);
+  EXPECT_EQ(sizeof(v2::LoopReport), 232);
+  EXPECT_EQ(sizeof(v2::NamedValue), 64);
+  EXPECT_EQ(sizeof(v2::OpProfile), 88);
+  EXPECT_EQ(sizeof(v2::Port), 120);
+  EXPECT_EQ(sizeof(v2::Profile), 72);
+  EXPECT_EQ(sizeof(v2::RunOptions), 176);
+  EXPECT_EQ(sizeof(v2::RunStats), 48);
+  EXPECT_EQ(sizeof(v2::RuntimeOptions), 40);
+  EXPECT_EQ(sizeof(v2::Subscription), 56);
+  EXPECT_EQ(sizeof(v2::Tensor), 16);
+  EXPECT_EQ(sizeof(v2::TensorType), 40);
 }
 
 }  // namespace

@@ -89,10 +89,9 @@ class Mutation {
         &Mutation::SwapOp,          &Mutation::ChangeOperand,
         &Mutation::ChangeOperand,   &Mutation::ChangeOperand,
         &Mutation::ChangeAttribute, &Mutation::ChangeAttribute,
-        &Mutation::AddStep,         &Mutation::ChangeLengths,
-        &Mutation::ChangeLengths,   &Mutation::ChangeDTypes,
-        &Mutation::HideOperand,     &Mutation::ForgetShape,
-        &Mutation::Rearrange};
+        &Mutation::ChangeLengths,   &Mutation::ChangeLengths,
+        &Mutation::ChangeDTypes,    &Mutation::HideOperand,
+        &Mutation::ForgetShape,     &Mutation::Rearrange};
     (this->*(region_->instructions.empty() ? &Mutation::AddOp
                                            : made_up_.Pick(kChanges)))();
   }
@@ -213,34 +212,6 @@ class Mutation {
     } else if (!here().op->attributes.empty()) {
       SetAttribute(here().attributes, made_up_.Pick(here().op->attributes));
     }
-  }
-
-  // Lengthens the formula of a `fused` or `fused_rows` op.
-  void AddStep() {
-    std::string steps = here().attributes.Get<std::string>("steps", "");
-    if (steps.empty()) return ChangeAttribute();
-    constexpr std::string_view kNames[] = {
-        "add", "mul",     "max",   "div",        "neg",        "exp",
-        "abs", "reshape", "slice", "reduce_sum", "reduce_min", "reduce_max"};
-    const size_t next =
-        here().operands.size() + std::ranges::count(steps, ';') + 1;
-    const size_t kind = made_up_.Below(std::size(kNames));
-    absl::StrAppend(&steps, "; ", kNames[kind], " ", made_up_.Below(next));
-    if (kind < 4) absl::StrAppend(&steps, " ", made_up_.Below(next));
-    if (kind >= 7) {
-      // Settings seldom fit unless they are like an operand's shape.
-      const Shape like = function_.type(made_up_.Pick(here().operands)).shape;
-      Shape settings;
-      for (int64_t dim : like) {
-        if (!made_up_.OneIn(4)) settings.push_back(made_up_.OneIn(2) ? dim : 1);
-      }
-      absl::StrAppend(&steps, " ", settings);
-    }
-    auto outputs = here().attributes.Get("outputs", std::vector<int64_t>());
-    outputs.push_back(static_cast<int64_t>(next));
-    here().attributes.Set("steps", std::move(steps));
-    here().attributes.Set("outputs", std::move(outputs));
-    Return(here().results.emplace_back(function_.AddValue({})));
   }
 
   // Changing all types alike keeps most operands in agreement.

@@ -82,6 +82,9 @@ constexpr std::string_view kUses[][2] = {
     {"3,4",
      "%y = fused_rows %x, f32[3,1] 2 {outputs = [3], steps = "
      "\"add 0 1; reduce_max 2 [1,4]\"}"},
+    {"2,3",
+     "%y = fused %x (%a) {; %b = less %a, 0.5; %c = where %b, %a, f32[3] 2\n "
+     "yield %c }"},
     {"4,3",
      "%l = list_split %x, [1, -1]; %m = list_erase %l, 0; "
      "%n = list_insert %m, 0, %x; %y = list_concat %n"},

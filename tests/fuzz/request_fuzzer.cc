@@ -17,12 +17,12 @@
 
 #include "absl/log/check.h"
 #include "absl/log/globals.h"
-#include "tools/serve/config.h"
-#include "tools/serve/grpc_codec.h"
-#include "tools/serve/json_codec.h"
-#include "tools/serve/protocol.h"
+#include "server/config.h"
+#include "server/grpc_codec.h"
+#include "server/json_codec.h"
+#include "server/protocol.h"
 
-namespace mlrt::serve {
+namespace mlrt::server {
 namespace {
 
 absl::StatusOr<InferRequest> Decode(char form, std::string_view bytes) {
@@ -81,12 +81,12 @@ void Serve(char form, std::string_view bytes) {
 }
 
 }  // namespace
-}  // namespace mlrt::serve
+}  // namespace mlrt::server
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // As the server does. Protobuf logs each string that is not UTF-8.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   const char* bytes = reinterpret_cast<const char*>(data);
-  if (size > 0) mlrt::serve::Serve(bytes[0], {bytes + 1, size - 1});
+  if (size > 0) mlrt::server::Serve(bytes[0], {bytes + 1, size - 1});
   return 0;
 }

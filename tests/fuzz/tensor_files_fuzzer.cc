@@ -9,13 +9,13 @@
 #include <vector>
 
 #include "absl/log/check.h"
-#include "tools/tensor_files/json.h"
-#include "tools/tensor_files/npy.h"
-#include "tools/tensor_files/npz.h"
-#include "tools/tensor_files/tensor_files.h"
+#include "api/tensor_files/json.h"
+#include "api/tensor_files/npy.h"
+#include "api/tensor_files/npz.h"
+#include "api/tensor_files/tensor_files.h"
 #include "zlib.h"
 
-namespace mlrt::tools {
+namespace mlrt::tensor_files {
 namespace {
 
 constexpr uint64_t kMaxGrowth = 1 << 16;
@@ -96,9 +96,9 @@ void Read(std::string_view bytes) {
 }
 
 }  // namespace
-}  // namespace mlrt::tools
+}  // namespace mlrt::tensor_files
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  mlrt::tools::Read({reinterpret_cast<const char*>(data), size});
+  mlrt::tensor_files::Read({reinterpret_cast<const char*>(data), size});
   return 0;
 }

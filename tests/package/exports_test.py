@@ -36,7 +36,7 @@ class ExportsTest(unittest.TestCase):
         others = exported(COMPILER, "(?!mlrt_)")
         self.assertGreater(len(others), 30)
         for symbol in others:
-            match = re.match(r"_ZNK?4mlrt2v1(\d+)(\w+)", symbol)
+            match = re.match(r"_ZNK?4mlrt2v2(\d+)(\w+)", symbol)
             self.assertTrue(match, symbol)
             name = match[2][: int(match[1])]
             self.assertRegex(headers, rf"\b{name}( \{{|\()", symbol)

@@ -47,6 +47,8 @@ cc_toolchain_config(
         PREFIX + "/include",
         "-Wall",
         "-Wno-sign-compare",
+        # So that a new element type or opcode is handled everywhere.
+        "-Werror=switch",
         # A fused multiply-add appears only where a kernel asks for one. Otherwise
         # a scalar and a vector path could round differently.
         "-ffp-contract=off",

@@ -1,11 +1,11 @@
 """A shared library that exports only mlrt's API."""
 
-# The C functions, and what mlrt::v1 defines outside its Access and Impl classes.
+# The C functions, and what mlrt::v2 defines outside its Access and Impl classes.
 # A version script's own patterns cannot leave those two out. The second file makes
 # the linker take each from its archive.
 _LIST_EXPORTS = """
 names=$$($(NM) --defined-only $$(printf '%s\\n' $(SRCS) | grep '[.]a$$') |
-  awk '$$2 == "T" && $$3 ~ /^(mlrt_|_ZNK?4mlrt2v1)/ && $$3 !~ /6Access|4Impl/ { print $$3 }')
+  awk '$$2 == "T" && $$3 ~ /^(mlrt_|_ZNK?4mlrt2v2)/ && $$3 !~ /6Access|4Impl/ { print $$3 }')
 set -- $(OUTS)
 echo "{ global: $$(printf '%s; ' $$names) local: *; };" >$$1
 printf -- '--undefined=%s\\n' $$names >$$2

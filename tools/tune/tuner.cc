@@ -52,10 +52,11 @@ std::vector<int64_t> RivalsOf(int64_t own, const LoopProfile& loop,
 class LoopTrials final : public Trials {
  public:
   // `program` has the windows chosen so far, and a run of it takes `run_time`.
-  LoopTrials(const Job& job, const Program& program, const std::string& loop,
-             const TuneOptions& options, absl::Duration run_time,
-             absl::Duration budget, absl::Time tuning_began)
-      : job_(job),
+  LoopTrials(const LoadedModel& model, const Program& program,
+             const std::string& loop, const TuneOptions& options,
+             absl::Duration run_time, absl::Duration budget,
+             absl::Time tuning_began)
+      : model_(model),
         program_(program),
         loop_(loop),
         options_(options),
@@ -83,12 +84,12 @@ class LoopTrials final : public Trials {
     absl::Mutex mutex;
     const auto run = [&] {
       if (peak_memory == nullptr)
-        return job_.runtime.Run(program, job_.inputs, limits).status();
+        return model_.runtime.Run(program, model_.inputs, limits).status();
       RunStats stats;
       RunOptions with_stats = limits;
       with_stats.stats = &stats;
       absl::Status status =
-          job_.runtime.Run(program, job_.inputs, with_stats).status();
+          model_.runtime.Run(program, model_.inputs, with_stats).status();
       absl::MutexLock lock(mutex);
       *peak_memory = std::max(*peak_memory, stats.peak_memory);
       return status;
@@ -110,7 +111,7 @@ class LoopTrials final : public Trials {
   }
 
  private:
-  const Job& job_;
+  const LoadedModel& model_;
   const Program& program_;
   const std::string& loop_;
   const TuneOptions& options_;
@@ -121,7 +122,7 @@ class LoopTrials final : public Trials {
   const absl::Time began_ = Now();
 };
 
-absl::StatusOr<Profile> ProfileWarmRun(const Job& job,
+absl::StatusOr<Profile> ProfileWarmRun(const LoadedModel& model,
                                        const TuneOptions& options) {
   Profile profile;
   const RunOptions measured = {.timeout = options.budget,
@@ -131,7 +132,8 @@ absl::StatusOr<Profile> ProfileWarmRun(const Job& job,
   const absl::Status status =
       TimeRuns(
           [&] {
-            return job.runtime.Run(job.program, job.inputs, measured).status();
+            return model.runtime.Run(model.program, model.inputs, measured)
+                .status();
           },
           options.budget / 200, 1)
           .status();
@@ -146,11 +148,12 @@ absl::StatusOr<Profile> ProfileWarmRun(const Job& job,
 
 }  // namespace
 
-absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
+absl::StatusOr<Tuning> Tune(const LoadedModel& model,
+                            const TuneOptions& options) {
   const absl::Time began = Now();
-  MLRT_ASSIGN_OR_RETURN(const Profile profile, ProfileWarmRun(job, options));
-  Tuning tuning = {.program = job.program};
-  const Windows own = WindowsOf(job.program);
+  MLRT_ASSIGN_OR_RETURN(const Profile profile, ProfileWarmRun(model, options));
+  Tuning tuning = {.program = model.program};
+  const Windows own = WindowsOf(model.program);
   Windows minor = own;
   std::vector<const LoopProfile*> major;
   absl::Duration untuned_time;
@@ -179,12 +182,12 @@ absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options) {
         (began + options.budget - Now()) *
         absl::FDivDuration(weight(*loop), untuned_time);
     untuned_time -= weight(*loop);
-    LoopTrials trials(job, tuning.program, loop->name, options, profile.time,
+    LoopTrials trials(model, tuning.program, loop->name, options, profile.time,
                       budget, began);
     const int64_t window = own.at(loop->name);
     MLRT_ASSIGN_OR_RETURN(
         RaceResult race,
-        Race(window, RivalsOf(window, *loop, job.runtime.threads()), trials));
+        Race(window, RivalsOf(window, *loop, model.runtime.threads()), trials));
     MLRT_ASSIGN_OR_RETURN(
         tuning.program,
         WithWindows(tuning.program, {{loop->name, race.chosen}}));

@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "api/mlrt.h"
-#include "tools/job.h"
+#include "tools/loaded_model.h"
 #include "tools/tune/race.h"
 
 namespace mlrt::tools {
@@ -43,7 +43,8 @@ struct Tuning {
   std::vector<std::string> serial_loops;  // Those that ran.
 };
 
-absl::StatusOr<Tuning> Tune(const Job& job, const TuneOptions& options);
+absl::StatusOr<Tuning> Tune(const LoadedModel& model,
+                            const TuneOptions& options);
 
 }  // namespace mlrt::tools
 

@@ -7,6 +7,8 @@ _Array: TypeAlias = np.ndarray[Any, Any]
 _Tensor: TypeAlias = tuple[int, _Array]
 _Port: TypeAlias = tuple[str, int, list[int] | None, bool, bool, bool, str]
 
+DTYPES: list[str]  # NumPy's name for each element type, by its number.
+
 class Target:
     def inputs(self) -> list[_Port]: ...
     def overridable_inputs(self) -> list[_Port]: ...

@@ -12,15 +12,12 @@ from ._errors import InvalidArgumentError
 Array: TypeAlias = np.ndarray[Any, Any]
 Tensor: TypeAlias = tuple[int, Array]  # The number of its type, and its elements.
 
-# In the order of mlrt::DType.
-DTYPES = (
-    *("bool", "int8", "int16", "int32", "int64"),
-    *("uint8", "uint16", "uint32", "uint64"),
-    *("float32", "float64", "float16", "bfloat16"),
-)
+DTYPES = _native.DTYPES
 BFLOAT16 = DTYPES.index("bfloat16")
 # A dtype's name is slow to get, and its hash is not.
-NUMBERS = {np.dtype(name): number for number, name in enumerate(DTYPES[:BFLOAT16])}
+NUMBERS = {
+    np.dtype(name): number for number, name in enumerate(DTYPES) if number != BFLOAT16
+}
 
 
 @dataclass(frozen=True)

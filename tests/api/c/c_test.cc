@@ -113,6 +113,30 @@ class CApiTest : public testing::Test {
   OWNED(mlrt_values) outputs_;
 };
 
+TEST_F(CApiTest, TheSeedThatARunReportsRepeatsIt) {
+  OK(mlrt_assemble(R"(
+    func @main(%n: i64) -> (y: i64) {
+      %draw = random_uniform [] {dtype = f64}
+      %wide = mul %draw, f64 9007199254740992
+      %y = cast %wide {to = i64}
+      return %y
+    })",
+                   compile_, program_.out()));
+  EXPECT_TRUE(mlrt_program_is_random(program_));
+  EXPECT_EQ(mlrt_program_num_overridable_inputs(program_), 0);
+  OWNED(mlrt_run_stats) stats;
+  OK(mlrt_run_stats_new(stats.out()));
+  mlrt_run_options_set_stats(options_, stats);
+  OK(Run(WithN(0)));
+  const int64_t first = Output("y");
+  const uint64_t seed = mlrt_run_stats_seed(stats);
+  OK(Run(WithN(0)));
+  EXPECT_NE(Output("y"), first);
+  mlrt_run_options_set_seed(options_, seed);
+  OK(Run(WithN(0)));
+  EXPECT_EQ(Output("y"), first);
+}
+
 TEST_F(CApiTest, RunsFromAFileAndFromMemory) {
   const std::string path = testing::TempDir() + "count.mlrt";
   OK(mlrt_compile_to_file("examples/count.mlasm", path.c_str(), nullptr));

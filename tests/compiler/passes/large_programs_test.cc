@@ -10,7 +10,7 @@
 #include "compiler/passes/pipeline.h"
 #include "compiler/text/parser.h"
 #include "kernels/builtin_ops.h"
-#include "runtime/exec/executable.h"
+#include "runtime/link/executable.h"
 #include "tests/support/matchers.h"
 
 namespace mlrt::internal {

@@ -268,7 +268,7 @@ class ArraysTest(unittest.TestCase):
 
         each = read_in_a_loop(g.Identity)
         assert_array_equal(g.run(each), ROWS.sum(0))
-        self.assertNotIn("list.is_set", g.compile(each, "--print-after=inline"))
+        self.assertNotIn("list_is_set", g.compile(each, "--print-after=inline"))
         self.assertRaisesRegex(Failed, "cleared", g.run, read_in_a_loop(halved))
         kept = read_in_a_loop(halved, clear_after_read=False)
         assert_array_equal(g.run(kept), ROWS[[0, 0, 1]].sum(0))
@@ -287,7 +287,7 @@ class ArraysTest(unittest.TestCase):
             [array, flow],
         )[1]
         assert_array_equal(g.run(total), ROWS.sum(0))
-        self.assertNotIn("list.is_set", g.compile(total, "--print-after=inline"))
+        self.assertNotIn("list_is_set", g.compile(total, "--print-after=inline"))
 
     def test_an_element_that_was_read_cannot_be_written(self):
         g, (array, flow) = self.g, self.array(2, element_shape=Dims())

@@ -74,7 +74,9 @@ TEST(TextTest, LocationsDefaultToTheLine) {
       Main("%a = same 1\n%b = same 2 loc(\"node\")"), {.result_types = false});
   EXPECT_EQ(
       printed,
-      Main("  %a = same 1 loc(\"t.mlasm:2\")\n  %b = same 2 loc(\"node\")"));
+      "version 2\n\n" +
+          Main(
+              "  %a = same 1 loc(\"t.mlasm:2\")\n  %b = same 2 loc(\"node\")"));
 }
 
 TEST(TextTest, ReadsEveryFormOfLiteral) {

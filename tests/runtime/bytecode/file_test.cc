@@ -161,7 +161,7 @@ TEST(FileTest, SaysWhatIsWrongWithAFile) {
   }
   std::string newer = bytes;
   ++newer[offsetof(FileHeader, version)];
-  EXPECT_THAT(Load(newer), FailsWith("format version 2, which is newer"));
+  EXPECT_THAT(Load(newer), FailsWith("format version 3, which is newer"));
   EXPECT_THAT(ReadModule(bytes, nullptr, OpRegistry()),
               FailsWith("lacks: same, pair"));
   std::string bools = Compile("func @main() { %a = same [true, false] }");

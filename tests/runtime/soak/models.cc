@@ -116,7 +116,7 @@ SoakModel WithTrips(std::string_view name, std::string_view text, int64_t n,
                     bool optimize = true) {
   return Load(absl::StrCat(name, ", n = ", n),
               Compile(text, optimize, /*ignore_costs=*/false),
-              {{"n", v1::Tensor::Scalar(n)}});
+              {{"n", v2::Tensor::Scalar(n)}});
 }
 
 SoakModel Random(uint64_t seed) {
@@ -127,7 +127,7 @@ SoakModel Random(uint64_t seed) {
     const Port& port = model.program.inputs()[model.inputs.size()];
     model.inputs.push_back(
         {port.name,
-         v1::Tensor::Copy(port.dtype, input.shape().dims(), input.data())
+         v2::Tensor::Copy(port.dtype, input.shape().dims(), input.data())
              .value()});
   }
   return model;
@@ -155,7 +155,7 @@ std::string Fingerprint(const absl::StatusOr<Values>& outcome) {
   if (!outcome.ok()) return outcome.status().ToString();
   std::string bits;
   for (const NamedValue& output : *outcome) {
-    const auto& tensor = std::get<v1::Tensor>(output.value);
+    const auto& tensor = std::get<v2::Tensor>(output.value);
     absl::StrAppend(&bits, output.name, "[", absl::StrJoin(tensor.shape(), ","),
                     "]",
                     std::string_view(static_cast<const char*>(tensor.data()),

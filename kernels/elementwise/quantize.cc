@@ -1,0 +1,65 @@
+// Linear quantization to an integer type.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "kernels/elementwise/elementwise.h"
+#include "runtime/base/status.h"
+#include "runtime/op/kernel.h"
+#include "runtime/op/op_registry.h"
+
+namespace mlrt::internal {
+namespace {
+
+constexpr double kNanosPerElement = 1.5;
+
+template <typename T>
+T Quantize(float x, float scale, T zero_point) {
+  using Limits = std::numeric_limits<T>;
+  // Past this, the result saturates whatever the zero point is.
+  constexpr float kFar = 2 * static_cast<float>(Limits::max()) + 2;
+  const float ratio = x / scale;
+  const float steps = std::isnan(ratio) ? 0 : std::clamp(ratio, -kFar, kFar);
+  if constexpr (sizeof(T) < 8) {
+    return std::clamp<int64_t>(std::llrint(steps) + zero_point, Limits::min(),
+                               Limits::max());
+  } else {
+    return std::clamp<__int128>(
+        static_cast<__int128>(std::rint(steps)) + zero_point, Limits::min(),
+        Limits::max());
+  }
+}
+
+absl::Status QuantizeTypes(RuleContext& context) {
+  MLRT_RETURN_IF_ERROR(context.ExpectTensor(0, DType::kF32));
+  MLRT_RETURN_IF_ERROR(context.ExpectTensor(1, DType::kF32));
+  MLRT_RETURN_IF_ERROR(context.ExpectInteger(2));
+  context.result() = Type::TensorOf(context.dtype(2));
+  return absl::OkStatus();
+}
+
+ElementLoop QuantizeLoop(const RuleContext& context) {
+  return VisitInteger(context.dtype(2), []<typename T>(T) {
+    return ElementLoop{
+        .ternary = PlainTernaryLoop<float, float, T, T, Quantize<T>>,
+        .nanos_per_element = kNanosPerElement};
+  });
+}
+
+}  // namespace
+
+void AddQuantizeOps(OpRegistry& registry) {
+  registry.Add(Elementwise({
+      .name = "quantize",
+      .summary = "Rounds x / scale to the nearest integer, ties to even, adds "
+                 "`zero_point` and saturates to its type. NaN counts as 0. The "
+                 "operands broadcast.",
+      .operands = {"x", "scale", "zero_point"},
+      .types = QuantizeTypes,
+      .element_loop = QuantizeLoop,
+  }));
+}
+
+}  // namespace mlrt::internal

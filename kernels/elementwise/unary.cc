@@ -1,0 +1,149 @@
+// Functions of one number.
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "kernels/common/scalar_math.h"
+#include "kernels/elementwise/elementwise.h"
+#include "kernels/simd/elementwise.h"
+#include "runtime/op/op_registry.h"
+
+namespace mlrt::internal {
+namespace {
+
+using simd::UnaryOp;
+
+template <auto kFunction, typename T>
+auto Call(T x) {
+  return kFunction(x);
+}
+
+// The loop that calls `kFunction` on each element of the type that it visits.
+template <auto kFunction>
+constexpr auto kPlainLoop = []<typename T>(T) -> UnaryLoop {
+  return PlainUnaryLoop<T, decltype(kFunction(T{})), Call<kFunction, T>>;
+};
+
+template <UnaryOp kOp>
+ElementLoop VectorLoop(const RuleContext& context) {
+  return {.unary = simd::FindUnaryLoop(kOp, context.dtype(0) == DType::kF64),
+          .nanos_per_element = simd::NanosPerElement(kOp)};
+}
+
+template <UnaryOp kOp, auto kOnIntegers>
+ElementLoop VectorOrIntegerLoop(const RuleContext& context) {
+  if (IsFloat(context.dtype(0))) return VectorLoop<kOp>(context);
+  return {.unary = VisitInteger(context.dtype(0), kPlainLoop<kOnIntegers>),
+          .nanos_per_element = kPlainLoopNanos};
+}
+
+template <auto kFunction>
+ElementLoop LibraryLoop(const RuleContext& context) {
+  return {.unary = VisitFloat(context.dtype(0), kPlainLoop<kFunction>),
+          .nanos_per_element = kMathLibraryNanos};
+}
+
+template <auto kFunction>
+ElementLoop SimpleLoop(const RuleContext& context) {
+  return {.unary = VisitNumber(context.dtype(0), kPlainLoop<kFunction>),
+          .nanos_per_element = kPlainLoopNanos};
+}
+
+constexpr auto kNeg = [](auto x) { return scalar::Neg(x); };
+constexpr auto kAbs = [](auto x) {
+  return scalar::IsNegative(x) ? scalar::Neg(x) : x;
+};
+constexpr auto kRelu = []<typename T>(T x) { return std::max(x, T{0}); };
+constexpr auto kSign = []<typename T>(T x) -> T {
+  return scalar::IsNan(x) ? x : T(x > 0) - T(scalar::IsNegative(x));
+};
+constexpr auto kSoftplus = []<typename T>(T x) {
+  // In this form, nothing overflows.
+  return std::max(x, T{0}) + std::log1p(std::exp(-std::abs(x)));
+};
+constexpr auto kIsNan = [](auto x) { return std::isnan(x); };
+constexpr auto kIsInf = [](auto x) { return std::isinf(x); };
+
+struct Rules {
+  absl::Status (*types)(RuleContext&);
+  ElementLoop (*loop)(const RuleContext&);
+};
+
+template <UnaryOp kOp>
+constexpr Rules kVector = {KeepsType<Domain::kFloats>, VectorLoop<kOp>};
+template <UnaryOp kOp, auto kOnIntegers>
+constexpr Rules kVectorOrInteger = {KeepsType<Domain::kNumbers>,
+                                    VectorOrIntegerLoop<kOp, kOnIntegers>};
+template <auto kFunction>
+constexpr Rules kLibrary = {KeepsType<Domain::kFloats>, LibraryLoop<kFunction>};
+template <auto kFunction>
+constexpr Rules kSimple = {KeepsType<Domain::kNumbers>, SimpleLoop<kFunction>};
+template <auto kFunction>
+constexpr Rules kFloatTest = {GivesBool<Domain::kFloats>,
+                              SimpleLoop<kFunction>};
+
+struct Entry {
+  std::string_view name;
+  Rules rules;
+  std::string_view summary;
+};
+
+// An op that is the function of that name in <cmath>.
+#define MLRT_CMATH_OP(name, summary) \
+  {#name, kLibrary<[](auto x) { return std::name(x); }>, summary}
+
+constexpr Entry kEntries[] = {
+    {"neg", kVectorOrInteger<UnaryOp::kNeg, kNeg>, "-x. Integers wrap around."},
+    {"abs", kVectorOrInteger<UnaryOp::kAbs, kAbs>,
+     "The magnitude of `x`. Integers wrap around."},
+    {"relu", kVectorOrInteger<UnaryOp::kRelu, kRelu>,
+     "0 where `x` is negative, and `x` elsewhere."},
+    {"sign", kSimple<kSign>, "-1, 0 or 1, or NaN for NaN."},
+    {"sqrt", kVector<UnaryOp::kSqrt>, "The square root."},
+    {"floor", kVector<UnaryOp::kFloor>, "Rounds down."},
+    {"ceil", kVector<UnaryOp::kCeil>, "Rounds up."},
+    {"round", kVector<UnaryOp::kRound>,
+     "Rounds to the nearest integer, and halves to the even one."},
+    {"exp", kVector<UnaryOp::kExp>, "e to the power `x`."},
+    {"tanh", kVector<UnaryOp::kTanh>, "The hyperbolic tangent."},
+    {"sigmoid", kVector<UnaryOp::kSigmoid>,
+     "1 / (1 + exp(-x)). A result below the smallest normal float may be 0."},
+    {"softplus", kLibrary<kSoftplus>, "log(1 + exp(x))."},
+    {"is_nan", kFloatTest<kIsNan>, "Whether `x` is NaN."},
+    {"is_inf", kFloatTest<kIsInf>,
+     "Whether `x` is an infinity of either sign."},
+    MLRT_CMATH_OP(log, "The natural logarithm."),
+    MLRT_CMATH_OP(erf, "The error function."),
+    MLRT_CMATH_OP(erfc, "1 - erf(x), accurate for large `x`."),
+    MLRT_CMATH_OP(expm1, "exp(x) - 1, accurate near 0."),
+    MLRT_CMATH_OP(log1p, "log(1 + x), accurate near 0."),
+    MLRT_CMATH_OP(sin, "The sine."),
+    MLRT_CMATH_OP(cos, "The cosine."),
+    MLRT_CMATH_OP(tan, "The tangent."),
+    MLRT_CMATH_OP(asin, "The inverse sine."),
+    MLRT_CMATH_OP(acos, "The inverse cosine."),
+    MLRT_CMATH_OP(atan, "The inverse tangent."),
+    MLRT_CMATH_OP(sinh, "The hyperbolic sine."),
+    MLRT_CMATH_OP(cosh, "The hyperbolic cosine."),
+    MLRT_CMATH_OP(asinh, "The inverse hyperbolic sine."),
+    MLRT_CMATH_OP(acosh, "The inverse hyperbolic cosine."),
+    MLRT_CMATH_OP(atanh, "The inverse hyperbolic tangent."),
+};
+#undef MLRT_CMATH_OP
+
+}  // namespace
+
+void AddUnaryOps(OpRegistry& registry) {
+  for (const Entry& entry : kEntries) {
+    registry.Add(Elementwise({
+        .name = entry.name,
+        .summary = entry.summary,
+        .operands = {"x"},
+        .types = entry.rules.types,
+        .element_loop = entry.rules.loop,
+    }));
+  }
+}
+
+}  // namespace mlrt::internal

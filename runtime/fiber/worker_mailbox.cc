@@ -1,0 +1,118 @@
+#include "runtime/fiber/worker_mailbox.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+
+namespace mlrt::internal {
+
+void SpinOnce(int spins_so_far) {
+  constexpr int kMostBusySpins = 1000;
+  if (spins_so_far >= kMostBusySpins) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+bool WorkerMailbox::TryRun(uintptr_t posted) {
+  if (!state_.compare_exchange_strong(posted, posted | kClaimed,
+                                      std::memory_order_acquire)) {
+    return false;
+  }
+  for (int64_t i = end_ - 1; i >= begin_; --i) (*tile_)(i);
+  state_.store(kOpen, std::memory_order_release);
+  return true;
+}
+
+bool WorkerMailbox::Serve() {
+  const uintptr_t state = state_.load(std::memory_order_relaxed);
+  if ((state & kMask) != kPosted) return false;
+  // A tile follows a chain of closures, in the frames just above the ticket.
+  // Asking for them all at once takes the time of one.
+  constexpr uintptr_t kClosureBytes = 12 * kAlignment;
+  for (uintptr_t offset = 0; offset < kClosureBytes; offset += kAlignment) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(state + offset));
+  }
+  return TryRun(state);
+}
+
+void WorkerMailbox::Close() {
+  for (int spins = 0;; ++spins) {
+    uintptr_t open = kOpen;
+    if (state_.compare_exchange_strong(open, kClosed,
+                                       std::memory_order_acquire)) {
+      return;
+    }
+    if (!Serve()) SpinOnce(spins);
+  }
+}
+
+bool WorkerMailbox::TryReserve(const FiberGroup& group, const Ticket& ticket) {
+  uintptr_t open = kOpen;
+  if (!state_.compare_exchange_strong(open, StateOf(ticket, kReserved),
+                                      std::memory_order_acquire)) {
+    return false;
+  }
+  if (only_ == nullptr || only_ == &group) return true;
+  state_.store(kOpen, std::memory_order_release);
+  return false;
+}
+
+void WorkerMailbox::Post(const Ticket& ticket,
+                         absl::FunctionRef<void(int64_t)> tile, int64_t begin,
+                         int64_t end) {
+  tile_.emplace(tile);
+  begin_ = begin;
+  end_ = end;
+  state_.store(StateOf(ticket, kPosted), std::memory_order_release);
+}
+
+bool WorkerMailbox::Collect(const Ticket& ticket) {
+  for (int spins = 0;; ++spins) {
+    const uintptr_t state = state_.load(std::memory_order_acquire);
+    if (state == StateOf(ticket, kPosted)) {
+      if (TryRun(state)) return true;
+    } else if (state == StateOf(ticket, kClaimed)) {
+      SpinOnce(spins);
+    } else {
+      return spins > 0;
+    }
+  }
+}
+
+bool WorkerMailboxes::TryRunInShares(const FiberGroup& group, int64_t count,
+                                     int32_t nanos,
+                                     absl::FunctionRef<void(int64_t)> tile,
+                                     int idle_threads) {
+  constexpr int64_t kShortestShareNanos = 1000;
+  constexpr int64_t kMostHelpers = 7;
+  const int64_t wanted =
+      std::min<int64_t>({count - 1, nanos / (2 * kShortestShareNanos),
+                         kMostHelpers, idle_threads});
+  const WorkerMailbox::Ticket ticket;
+  WorkerMailbox* reserved[kMostHelpers];
+  int64_t helpers = 0;
+  for (auto mailbox = mailboxes_.begin();
+       mailbox != mailboxes_.end() && helpers < wanted; ++mailbox) {
+    if (mailbox->TryReserve(group, ticket)) reserved[helpers++] = &*mailbox;
+  }
+  if (helpers == 0) return false;
+  const int32_t head_start = head_start_.load(std::memory_order_relaxed);
+  const int64_t shares = (helpers + 1) * nanos;
+  const int64_t each = std::max<int64_t>(
+      1, (count * (nanos - head_start) + shares / 2) / shares);
+  for (int64_t i = 0; i < helpers; ++i, count -= std::min(each, count)) {
+    reserved[i]->Post(ticket, tile, std::max<int64_t>(count - each, 0), count);
+  }
+  for (int64_t i = 0; i < count; ++i) tile(i);
+  bool were_late = false;
+  for (int64_t i = 0; i < helpers; ++i)
+    were_late |= reserved[i]->Collect(ticket);
+  head_start_.store(std::clamp(head_start + (were_late ? 16 : -16), 0, 2000),
+                    std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace mlrt::internal

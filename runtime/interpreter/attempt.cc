@@ -1,0 +1,98 @@
+#include "runtime/interpreter/attempt.h"
+
+#include <optional>
+#include <utility>
+
+namespace mlrt::internal {
+
+Attempt::Attempt(const Executable& executable, Scheduler& scheduler,
+                 const AttemptOptions& options, History& history, Pace pace)
+    : executable(executable),
+      scheduler(scheduler),
+      options(options),
+      history(history),
+      budget(MemoryBudget::Open(options.max_memory)),
+      group(scheduler, budget),
+      pace(pace),
+      idle_frames_(executable.functions.size()) {}
+
+Attempt::~Attempt() {
+  for (Frame* frame : idle_frames_) {
+    while (frame != nullptr)
+      std::exchange(frame, frame->caller)->Delete(budget);
+  }
+  budget->Close();
+}
+
+void Attempt::Fail(const LogicalThread& logical_thread, absl::Status error) {
+  Position position = logical_thread.position();
+  absl::MutexLock lock(mutex_);
+  if (IsCancelledLocked(position)) return;
+  failure_ = std::move(error);
+  failed_at_ = std::move(position);
+  EndCancelledWaits();
+}
+
+void Attempt::Stop(absl::Status cause) {
+  absl::MutexLock lock(mutex_);
+  stop_.Update(std::move(cause));
+  EndCancelledWaits();
+}
+
+bool Attempt::IsCancelled(const LogicalThread& logical_thread) {
+  absl::MutexLock lock(mutex_);
+  return IsCancelledLocked(logical_thread.position());
+}
+
+bool Attempt::IsCancelledLocked(const Position& position) {
+  if (!failure_.ok() &&
+      (executable.waits_for_later_work || position >= failed_at_))
+    return true;
+  // This work might have failed earlier, so no failure is known to be the
+  // first.
+  stop_took_effect_ |= !stop_.ok();
+  return !stop_.ok();
+}
+
+void Attempt::EndCancelledWaits() {
+  is_troubled_.store(true, std::memory_order_release);
+  for (auto wait = outside_waits_.rbegin();
+       wait != outside_waits_.rend() && IsCancelledLocked(wait->first); ++wait)
+    wait->second->GiveUp();
+}
+
+absl::Status Attempt::Outcome() {
+  if (!is_troubled_.load(std::memory_order_acquire)) return absl::OkStatus();
+  absl::MutexLock lock(mutex_);
+  return stop_took_effect_ ? stop_ : failure_;
+}
+
+std::optional<Attempt::OutsideWaits::iterator> Attempt::BeginOutsideWait(
+    const LogicalThread& logical_thread, Answer& wait) {
+  Position position = logical_thread.position();
+  absl::MutexLock lock(mutex_);
+  if (IsCancelledLocked(position)) return std::nullopt;
+  return outside_waits_.emplace(std::move(position), &wait);
+}
+
+void Attempt::EndOutsideWait(OutsideWaits::iterator wait) {
+  absl::MutexLock lock(mutex_);
+  outside_waits_.erase(wait);
+}
+
+absl::StatusOr<Frame*> Attempt::AcquireFrame(const LinkedFunction& function) {
+  {
+    absl::MutexLock lock(frames_mutex_);
+    Frame*& idle = idle_frames_[function.index];
+    if (idle != nullptr) return std::exchange(idle, idle->caller);
+  }
+  return Frame::New(function, budget);
+}
+
+void Attempt::ReleaseFrame(Frame* frame) {
+  if (frame->is_aborted()) return frame->Delete(budget);
+  absl::MutexLock lock(frames_mutex_);
+  frame->caller = std::exchange(idle_frames_[frame->function.index], frame);
+}
+
+}  // namespace mlrt::internal

@@ -1,0 +1,161 @@
+#include "server/config.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
+#include "runtime/base/json.h"
+#include "runtime/base/status.h"
+
+namespace mlrt::server {
+namespace {
+
+using internal::Invalid;
+using internal::Json;
+using internal::WithContext;
+
+constexpr int64_t kFormatVersion = 1;
+
+using Reader = std::function<absl::Status(const Json&)>;
+
+absl::Status ReadMembers(
+    const Json& json,
+    const std::function<absl::Status(std::string_view, const Json&)>& read) {
+  if (!json.is_object()) return Invalid("expected an object");
+  for (const auto& [key, value] : json.items())
+    MLRT_RETURN_IF_ERROR(WithContext(read(key, value), "'", key, "'"));
+  return absl::OkStatus();
+}
+
+Reader Object(const std::map<std::string_view, Reader>& members,
+              std::vector<std::string_view> required = {}) {
+  return [members, required = std::move(required)](const Json& json) {
+    MLRT_RETURN_IF_ERROR(ReadMembers(json, [&](std::string_view key,
+                                               const Json& value) {
+      if (members.contains(key)) return members.at(key)(value);
+      return Invalid("unknown key; expected ",
+                     absl::StrJoin(members, ", ",
+                                   [](std::string* text, const auto& member) {
+                                     *text += member.first;
+                                   }));
+    }));
+    for (const std::string_view key : required) {
+      if (!json.contains(key)) return Invalid("'", key, "' is missing");
+    }
+    return absl::OkStatus();
+  };
+}
+
+// `item(T&)` gives the reader of one item.
+template <typename T, typename Item>
+Reader Array(std::vector<T>& target, Item item) {
+  return [&target, item](const Json& json) {
+    if (!json.is_array()) return Invalid("expected an array");
+    for (const Json& value : json)
+      MLRT_RETURN_IF_ERROR(item(target.emplace_back())(value));
+    return absl::OkStatus();
+  };
+}
+
+Reader Text(std::string& target) {
+  return [&target](const Json& json) {
+    if (!json.is_string()) return Invalid("expected a string");
+    target = json.get<std::string>();
+    return absl::OkStatus();
+  };
+}
+
+template <int64_t kLeast>
+Reader AtLeast(int64_t& target) {
+  return [&target](const Json& json) {
+    // As doubles, so that 8.0 and 1e9 count.
+    const double number = json.is_number() ? json.get<double>() : 0.5;
+    if (number < kLeast || number >= 0x1p63 || number != std::floor(number))
+      return Invalid("expected a whole number from ", kLeast, " up");
+    target = json.get<int64_t>();
+    return absl::OkStatus();
+  };
+}
+
+Reader Time(absl::Duration& target) {
+  return [&target](const Json& json) {
+    if (!json.is_string() ||
+        !absl::ParseDuration(json.get<std::string>(), &target) ||
+        target <= absl::ZeroDuration())
+      return Invalid(
+          R"(expected a time above zero with a unit, such as "2ms")");
+    return absl::OkStatus();
+  };
+}
+
+Reader State(StateTensor& state) {
+  return Object({{"input", Text(state.input)},
+                 {"output", Text(state.output)},
+                 {"shape",
+                  [&](const Json& json) {
+                    return Array(state.shape.emplace(), AtLeast<0>)(json);
+                  }}},
+                {"input", "output"});
+}
+
+Reader Batching(BatchOptions& options) {
+  return Object(
+      {{"max_batch_size", AtLeast<1>(options.max_batch_size)},
+       {"timeout", Time(options.timeout)},
+       {"allowed_batch_sizes", Array(options.allowed_batch_sizes, AtLeast<1>)}},
+      {"max_batch_size"});
+}
+
+Reader Config(ModelConfig& config) {
+  CompileOptions& compile = config.compile;
+  const auto read_shape = [&](std::string_view name, const Json& json) {
+    return Array(compile.input_shapes[std::string(name)], AtLeast<-1>)(json);
+  };
+  return Object({
+      {"format_version", [](const Json&) { return absl::OkStatus(); }},
+      {"timeout", Time(config.limits.timeout)},
+      {"max_memory", AtLeast<1>(config.limits.max_memory)},
+      {"max_queue", AtLeast<1>(config.limits.max_queue)},
+      {"batching",
+       [&](const Json& json) {
+         return Batching(config.batching.emplace())(json);
+       }},
+      {"sequences",
+       Object({{"state", Array(config.sequences.state, State)},
+               {"idle_timeout", Time(config.sequences.idle_timeout)},
+               {"max_sequences", AtLeast<0>(config.sequences.max_sequences)},
+               {"max_memory", AtLeast<1>(config.sequences.max_memory)}})},
+      {"input_shapes",
+       [read_shape](const Json& json) {
+         return ReadMembers(json, read_shape);
+       }},
+      {"signature", Text(compile.signature)},
+      {"tags", Array(compile.tags, Text)},
+      {"feeds", Array(compile.feeds, Text)},
+      {"fetches", Array(compile.fetches, Text)},
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<ModelConfig> ParseConfig(std::string_view text,
+                                        const Limits& defaults) {
+  MLRT_ASSIGN_OR_RETURN(const Json json, internal::ParseJson(text));
+  // First, since a later format may have other keys.
+  if (json.contains("format_version") &&
+      json["format_version"] != kFormatVersion)
+    return Invalid("'format_version' must be ", kFormatVersion,
+                   " for this server");
+  ModelConfig config = {.limits = defaults};
+  MLRT_RETURN_IF_ERROR(Config(config)(json));
+  return config;
+}
+
+}  // namespace mlrt::server

@@ -1,0 +1,244 @@
+#include "server/grpc_codec.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "api/tensor_files/elements.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/wire_format_lite.h"
+#include "runtime/base/status.h"
+#include "server/inference.pb.h"
+#include "server/log.h"
+
+namespace mlrt::server {
+namespace {
+
+using internal::Invalid;
+using internal::WithContext;
+
+// An empty tensor is two bytes on the wire and over a hundred once parsed. So
+// the fields of a request and of its tensors are counted first, until `room` is
+// gone.
+void CountFields(std::string_view bytes, bool is_request, int64_t& room) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream stream(
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(bytes.size()));
+  while (--room > 0) {
+    const uint32_t tag = stream.ReadTag();
+    const int field = Wire::GetTagFieldNumber(tag);
+    if (is_request &&
+        Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED &&
+        (field == proto::InferRequest::kInputsFieldNumber ||
+         field == proto::InferRequest::kOutputsFieldNumber)) {
+      int size = 0;
+      if (!stream.ReadVarintSizeAsInt(&size)) return;
+      CountFields(bytes.substr(stream.CurrentPosition(), size), false, room);
+      if (!stream.Skip(size)) return;
+    } else if (tag == 0 || !Wire::SkipField(&stream, tag)) {
+      return;
+    }
+  }
+}
+
+Parameter ValueOf(const proto::Parameter& parameter) {
+  if (parameter.has_bool_param()) return parameter.bool_param();
+  if (parameter.has_int64_param()) return parameter.int64_param();
+  if (parameter.has_uint64_param()) return parameter.uint64_param();
+  if (parameter.has_string_param())
+    return std::string_view(parameter.string_param());
+  return {};
+}
+
+template <typename Message>
+absl::Status CheckTensorParameters(const Message& tensor) {
+  for (const auto& entry : tensor.parameters())
+    MLRT_RETURN_IF_ERROR(CheckTensorParameter(entry.first));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> FromContents(DType dtype, const proto::Tensor& input) {
+  const auto read =
+      [&]<typename T>(const google::protobuf::RepeatedField<T>& field)
+      -> absl::StatusOr<Tensor> {
+    if (dtype == DTypeOf<T>())
+      return TensorFromBytes(dtype, input.shape(),
+                             {reinterpret_cast<const char*>(field.data()),
+                              field.size() * sizeof(T)});
+    std::string bytes;
+    for (const T element : field) {
+      if (!tensor_files::AppendElement(dtype, element, bytes))
+        return Invalid(+element, " is not a valid ", DatatypeName(dtype));
+    }
+    return TensorFromBytes(dtype, input.shape(), bytes);
+  };
+  const proto::Contents& contents = input.contents();
+  switch (dtype) {
+    case DType::kBool:
+      return read(contents.bool_contents());
+    case DType::kI8:
+    case DType::kI16:
+    case DType::kI32:
+      return read(contents.int_contents());
+    case DType::kI64:
+      return read(contents.int64_contents());
+    case DType::kU8:
+    case DType::kU16:
+    case DType::kU32:
+      return read(contents.uint_contents());
+    case DType::kU64:
+      return read(contents.uint64_contents());
+    case DType::kF32:
+      return read(contents.fp32_contents());
+    case DType::kF64:
+      return read(contents.fp64_contents());
+    case DType::kF16:
+    case DType::kBF16:
+      break;
+  }
+  return Invalid(DatatypeName(dtype), " must go in raw_input_contents");
+}
+
+absl::StatusOr<Tensor> ReadInput(const proto::InferRequest& message,
+                                 int index) {
+  const proto::Tensor& input = message.inputs(index);
+  MLRT_RETURN_IF_ERROR(CheckTensorParameters(input));
+  MLRT_ASSIGN_OR_RETURN(const DType dtype, ParseDatatype(input.datatype()));
+  if (message.raw_input_contents().empty()) return FromContents(dtype, input);
+  if (input.contents().ByteSizeLong() > 0)
+    return Invalid("it has both contents and raw_input_contents");
+  return TensorFromBytes(dtype, input.shape(),
+                         message.raw_input_contents(index));
+}
+
+absl::StatusOr<InferRequest> ReadRequest(std::string_view bytes,
+                                         proto::InferRequest& message) {
+  int64_t room = 16 * kMaxTensors;
+  CountFields(bytes, /*is_request=*/true, room);
+  if (room <= 0)
+    return Invalid("the request has too many tensors or parameters");
+  if (!message.ParseFromString(bytes)) {
+    message.Clear();
+    return Invalid("the message is not a ModelInferRequest");
+  }
+  if (std::max({message.id().size(), message.model_name().size(),
+                message.model_version().size()}) > kLongestName) {
+    message.Clear();
+    return Invalid("the id, the model's name or its version is longer than ",
+                   kLongestName, " bytes");
+  }
+  if (message.inputs_size() > kMaxTensors ||
+      message.outputs_size() > kMaxTensors)
+    return Invalid("the request has more than ", kMaxTensors,
+                   " inputs or outputs");
+  if (const int raw = message.raw_input_contents_size();
+      raw > 0 && raw != message.inputs_size())
+    return Invalid("there are ", raw, " raw_input_contents for ",
+                   message.inputs_size(), " input(s)");
+  InferRequest request = {.id = std::string(message.id())};
+  for (const auto& [key, value] : message.parameters())
+    MLRT_RETURN_IF_ERROR(SetParameter(key, ValueOf(value), request));
+  for (int i = 0; i < message.inputs_size(); ++i) {
+    const std::string name(message.inputs(i).name());
+    const absl::StatusOr<Tensor> tensor = ReadInput(message, i);
+    if (!tensor.ok()) return WithContext(tensor.status(), "input '", name, "'");
+    request.inputs.push_back({name, *tensor});
+  }
+  for (const proto::RequestedOutput& output : message.outputs()) {
+    MLRT_RETURN_IF_ERROR(CheckTensorParameters(output));
+    request.outputs.push_back({std::string(output.name())});
+  }
+  return request;
+}
+
+void Fill(std::string_view name, std::string_view datatype,
+          absl::Span<const int64_t> shape, proto::Tensor& tensor) {
+  tensor.set_name(name);
+  tensor.set_datatype(datatype);
+  tensor.mutable_shape()->Assign(shape.begin(), shape.end());
+}
+
+void Fill(const InferResponse& response, proto::InferResponse& message) {
+  message.set_model_name(response.model);
+  message.set_model_version(response.version);
+  message.set_id(response.id);
+  if (response.seed)
+    (*message.mutable_parameters())["seed"].set_string_param(
+        absl::StrCat(*response.seed));
+  for (const Output& output : response.outputs) {
+    Fill(output.name, DatatypeName(output.tensor.dtype()),
+         output.tensor.shape(), *message.add_outputs());
+    message.add_raw_output_contents(BytesOf(output.tensor));
+  }
+}
+
+}  // namespace
+
+GrpcInferRequest DecodeGrpcRequest(std::string_view bytes) {
+  proto::InferRequest message;
+  absl::StatusOr<InferRequest> request = ReadRequest(bytes, message);
+  return {
+      {std::string(message.model_name()), std::string(message.model_version())},
+      std::string(message.id()),
+      std::move(request)};
+}
+
+absl::StatusOr<ModelName> DecodeGrpcModelName(std::string_view bytes) {
+  proto::ModelRequest message;
+  if (!message.ParseFromString(bytes))
+    return Invalid("the message does not name a model");
+  return ModelName{std::string(message.name()), std::string(message.version())};
+}
+
+std::string EncodeGrpcHealth(bool is_healthy) {
+  proto::HealthResponse message;
+  message.set_is_healthy(is_healthy);
+  return message.SerializeAsString();
+}
+
+std::string EncodeGrpcServerMetadata() {
+  proto::ServerMetadataResponse message;
+  message.set_name(kServerName);
+  message.set_version(ServerVersion());
+  for (const std::string_view extension : kExtensions)
+    message.add_extensions(extension);
+  return message.SerializeAsString();
+}
+
+std::string EncodeGrpcMetadata(const ModelMetadata& metadata) {
+  proto::ModelMetadataResponse message;
+  message.set_name(metadata.name);
+  message.add_versions(metadata.version);
+  message.set_platform(kPlatform);
+  for (const auto& [name, datatype, shape] : metadata.inputs)
+    Fill(name, datatype, shape, *message.add_inputs());
+  for (const auto& [name, datatype, shape] : metadata.outputs)
+    Fill(name, datatype, shape, *message.add_outputs());
+  return message.SerializeAsString();
+}
+
+std::string EncodeGrpcResponse(const InferResponse& response) {
+  proto::InferResponse message;
+  Fill(response, message);
+  return message.SerializeAsString();
+}
+
+std::string EncodeGrpcStreamResponse(const InferResponse& response,
+                                     bool is_final, const absl::Status& error) {
+  proto::StreamInferResponse message;
+  if (!error.ok()) {
+    message.set_error_message(
+        absl::StrCat(absl::StatusCodeToString(error.code()), ": ",
+                     Abridge(error.message())));
+  }
+  proto::InferResponse& inner = *message.mutable_infer_response();
+  Fill(response, inner);
+  (*inner.mutable_parameters())["triton_final_response"].set_bool_param(
+      is_final);
+  return message.SerializeAsString();
+}
+
+}  // namespace mlrt::server

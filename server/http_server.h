@@ -1,0 +1,74 @@
+// HTTP/1.1 connections. It knows nothing of inference.
+
+#ifndef MLRT_SERVER_HTTP_SERVER_H_
+#define MLRT_SERVER_HTTP_SERVER_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "api/mlrt.h"
+#include "server/buffer_budget.h"
+#include "server/event_loop.h"
+#include "server/options.h"
+
+namespace mlrt::server {
+
+// Says how much of a body is JSON, when binary tensors follow that.
+inline constexpr char kJsonSizeHeader[] = "Inference-Header-Content-Length";
+
+struct HttpRequest {
+  std::string method;             // HEAD comes as GET.
+  std::vector<std::string> path;  // Its segments, decoded.
+  std::string content_encoding;
+  std::string json_size;
+  std::string body;
+  std::shared_ptr<BufferBudget::Claim> claim;  // For the body.
+  Cancellation disconnect;
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+  const char* content_type = "application/json";
+  std::optional<size_t> json_size;
+  const char* allow = nullptr;
+};
+
+// {"error": message}
+HttpResponse HttpError(int status, std::string_view message);
+HttpResponse HttpError(const absl::Status& error);
+
+// Call it once, on any thread.
+using HttpReply = std::function<void(HttpResponse)>;
+// It runs on the event loop, so it must be quick.
+using HttpHandler = std::function<void(HttpRequest, HttpReply)>;
+
+// It lasts as long as the process, as must all that it is given.
+class HttpServer {
+ public:
+  static absl::StatusOr<HttpServer*> Start(const Options& options,
+                                           BufferBudget& budget,
+                                           EventLoop& loop,
+                                           HttpHandler handler);
+
+  virtual int port() const = 0;
+
+  // Takes no more connections, and closes each once it has been answered.
+  virtual void Drain() = 0;
+  // Whether all have closed within `timeout`.
+  virtual bool WaitUntilDrained(absl::Duration timeout) = 0;
+
+ protected:
+  virtual ~HttpServer() = default;
+};
+
+}  // namespace mlrt::server
+
+#endif  // MLRT_SERVER_HTTP_SERVER_H_

@@ -1,0 +1,126 @@
+// The messages of the Open Inference Protocol, apart from how they travel.
+
+#ifndef MLRT_SERVER_PROTOCOL_H_
+#define MLRT_SERVER_PROTOCOL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "api/mlrt.h"
+
+namespace mlrt::server {
+
+inline constexpr std::string_view kServerName = "mlrt-serve";
+inline constexpr std::string_view kPlatform = "mlrt";
+inline constexpr std::string_view kExtensions[] = {"binary_tensor_data",
+                                                   "sequence"};
+
+std::string_view ServerVersion();
+
+// Of the inputs of one request, and of its outputs.
+inline constexpr size_t kMaxTensors = 4096;
+// Of what responses repeat: a request's id, and its model's name and version.
+inline constexpr size_t kLongestName = 1024;
+
+struct RequestedOutput {
+  std::string name;
+  std::optional<bool> is_binary;
+};
+
+struct InferRequest {
+  std::string id;
+  Values inputs;
+  std::vector<RequestedOutput> outputs;  // None means all.
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::optional<uint64_t> seed;
+  std::string sequence_id;  // Empty outside a sequence.
+  bool sequence_start = false;
+  bool sequence_end = false;
+  bool stream_iterations = false;
+  bool binary_data_output = false;
+
+  // The bytes of its inputs, which may be several times its message's.
+  size_t size() const;
+};
+
+struct Output {
+  std::string name;
+  Tensor tensor;
+  bool is_binary = false;  // Only HTTP has a choice.
+};
+
+struct InferResponse {
+  std::string model;
+  std::string version;
+  std::string id;
+  std::vector<Output> outputs;
+  // If the model is random. It travels as decimal text, since many clients have
+  // no unsigned 64-bit number.
+  std::optional<uint64_t> seed;
+  // The request's place in its model's queue, which it keeps while it is
+  // encoded.
+  std::shared_ptr<const void> place;
+
+  // About how many bytes there are to encode.
+  size_t size() const;
+};
+
+struct TensorMetadata {
+  std::string name;
+  std::string_view datatype;
+  std::vector<int64_t> shape;
+};
+
+struct ModelMetadata {
+  std::string name;
+  std::string version;
+  std::vector<TensorMetadata> inputs;
+  std::vector<TensorMetadata> outputs;
+};
+
+// "FP32", "INT64", ...
+std::string_view DatatypeName(DType dtype);
+absl::StatusOr<DType> ParseDatatype(std::string_view name);
+
+std::string_view BytesOf(const Tensor& tensor);
+// Copies little-endian, row-major `bytes`, which must be just enough for
+// `shape`.
+absl::StatusOr<Tensor> TensorFromBytes(DType dtype,
+                                       absl::Span<const int64_t> shape,
+                                       std::string_view bytes);
+
+// The monostate is a value that no parameter of ours can have.
+using Parameter =
+    std::variant<std::monostate, bool, int64_t, uint64_t, std::string_view>;
+
+// Parameters that mean nothing here are ignored, as the protocol allows.
+absl::Status SetParameter(std::string_view key, const Parameter& value,
+                          InferRequest& request);
+// Refuses a tensor's parameter that would change what its data means.
+absl::Status CheckTensorParameter(std::string_view key);
+
+// The protocol has no lists, so one travels as the rows of a tensor.
+TensorMetadata Describe(const Port& port);
+absl::Status UnstackLists(absl::Span<const Port> ports, Values& inputs);
+
+// Refuses outputs that `ports` lacks, or that are named twice.
+absl::Status CheckRequestedOutputs(const InferRequest& request,
+                                   absl::Span<const Port> ports);
+// Those of `values` that were asked for, in that order. Empty optionals are
+// left out.
+absl::StatusOr<std::vector<Output>> SelectOutputs(const InferRequest& request,
+                                                  absl::Span<const Port> ports,
+                                                  const Values& values);
+
+}  // namespace mlrt::server
+
+#endif  // MLRT_SERVER_PROTOCOL_H_

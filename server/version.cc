@@ -1,0 +1,186 @@
+#include "server/version.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_replace.h"
+#include "api/tensor_files/json.h"
+#include "api/tensor_files/ports.h"
+#include "runtime/base/status.h"
+#include "server/files.h"
+#include "server/log.h"
+
+namespace mlrt::server {
+namespace {
+
+using internal::Invalid;
+using internal::WithContext;
+
+// Made-up inputs may well make a loop endless.
+constexpr absl::Duration kBlindWarmUp = absl::Milliseconds(50);
+// Without a seed, a warm-up would take the first place in the series of a node
+// that has its own.
+constexpr uint64_t kWarmUpSeed = 0;
+
+absl::StatusOr<Tensor> Zeros(DType dtype, absl::Span<const int64_t> shape,
+                             const Limits& limits) {
+  double bytes = SizeOf(dtype);
+  for (const int64_t dim : shape) bytes *= dim;
+  const std::shared_ptr<void> zeros(
+      bytes <= limits.max_memory
+          ? std::calloc(static_cast<size_t>(bytes) + 1, 1)
+          : nullptr,
+      std::free);
+  if (zeros == nullptr) return Invalid("it is past the memory limit");
+  return Tensor::Borrow(dtype, shape, zeros.get(), zeros);
+}
+
+absl::StatusOr<Tensor> InitialState(const StateTensor& state,
+                                    const Version& version) {
+  MLRT_ASSIGN_OR_RETURN(
+      const Port* input,
+      tensor_files::FindPort(version.program.inputs(), state.input));
+  MLRT_ASSIGN_OR_RETURN(
+      const Port* output,
+      tensor_files::FindPort(version.program.outputs(), state.output));
+  if (input->is_list || output->is_list || input->dtype != output->dtype)
+    return Invalid("it is ", input->type, ", but output '", output->name,
+                   "' is ", output->type,
+                   "; both must be tensors of one element type");
+  if (FindTensor(version.initial_state, state.input) != nullptr)
+    return Invalid("it is named twice");
+  const auto& shape = state.shape ? state.shape : input->shape;
+  if (!shape || std::ranges::count(*shape, -1) > 0)
+    return Invalid("it is ", input->type,
+                   ", so it needs a 'shape' to start with");
+  const auto covers = [](int64_t declared, int64_t dim) {
+    return declared < 0 || declared == dim;
+  };
+  if (input->shape && !std::ranges::equal(*input->shape, *shape, covers))
+    return Invalid("its 'shape' does not fit ", input->type);
+  return Zeros(input->dtype, *shape, version.config.limits);
+}
+
+absl::Status ApplyConfig(const Runtime& runtime, Version& version) {
+  for (const StateTensor& state : version.config.sequences.state) {
+    const absl::StatusOr<Tensor> zeros = InitialState(state, version);
+    if (!zeros.ok())
+      return WithContext(zeros.status(), "state '", state.input, "'");
+    version.initial_state.push_back({state.input, *zeros});
+  }
+  if (version.config.batching) {
+    MLRT_ASSIGN_OR_RETURN(
+        version.batcher,
+        Batcher::Create(runtime, version.program, *version.config.batching));
+    if (const std::string& why = version.batcher->why_unbatched();
+        !why.empty()) {
+      Log("warning", {{"model", version.model},
+                      {"version", version.number},
+                      {"message", "it is served without batching: " + why}});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Program> Tune(const Program& program, const std::string& path) {
+  MLRT_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  const MemoryFile copy(text);  // The file will be mapped.
+  absl::StatusOr<Program> tuned = program.WithTuning(copy.path());
+  if (tuned.ok()) return tuned;
+  return Invalid(
+      absl::StrReplaceAll(tuned.status().message(), {{copy.path(), path}}));
+}
+
+// Touches the weights and the code. It proves nothing, so its outcome is
+// ignored.
+void WarmUpWithZeros(const Version& version, const Runtime& runtime) {
+  const Limits& limits = version.config.limits;
+  Values zeros;
+  for (const Port& port : version.program.inputs()) {
+    std::vector<int64_t> shape = port.shape.value_or(std::vector<int64_t>());
+    std::ranges::replace(shape, -1, 1);
+    const absl::StatusOr<Tensor> tensor = Zeros(port.dtype, shape, limits);
+    if (!tensor.ok()) return;
+    zeros.push_back(
+        {port.name, port.is_list ? Value(List{*tensor}) : Value(*tensor)});
+  }
+  runtime
+      .Run(version.program, WithDefaults(version.initial_state, zeros),
+           {.timeout = kBlindWarmUp,
+            .max_memory = limits.max_memory,
+            .seed = kWarmUpSeed})
+      .IgnoreError();
+}
+
+absl::Status WarmUpWithFile(const Version& version, const std::string& path,
+                            const Runtime& runtime) {
+  const Limits& limits = version.config.limits;
+  MLRT_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  MLRT_ASSIGN_OR_RETURN(Values inputs, tensor_files::ParseJsonValues(
+                                           text, version.program.inputs()));
+  const absl::Status status =
+      runtime
+          .Run(version.program,
+               WithDefaults(std::move(inputs), version.initial_state),
+               {.timeout = limits.timeout,
+                .max_memory = limits.max_memory,
+                .seed = kWarmUpSeed})
+          .status();
+  // The server may only have been busy.
+  return absl::IsDeadlineExceeded(status)
+             ? absl::UnavailableError(status.message())
+             : status;
+}
+
+}  // namespace
+
+Values WithDefaults(Values inputs, const Values& defaults) {
+  for (const NamedValue& value : defaults) {
+    if (std::ranges::count(inputs, value.name, &NamedValue::name) == 0)
+      inputs.push_back(value);
+  }
+  return inputs;
+}
+
+absl::StatusOr<std::shared_ptr<const Version>> LoadVersion(
+    const std::string& model, const VersionFiles& files, const Limits& limits,
+    const Runtime& runtime, DataFiles& data) {
+  if (files.model.empty())
+    return Invalid(
+        "the folder has no model.mlrt, model.onnx, model.pb, model.mlasm or "
+        "saved_model.pb");
+  MLRT_ASSIGN_OR_RETURN(const std::string text,
+                        files.config.empty() ? "{}" : ReadFile(files.config));
+  absl::StatusOr<ModelConfig> config = ParseConfig(text, limits);
+  if (!config.ok()) return WithContext(config.status(), files.config.string());
+
+  std::vector<std::string> warnings;
+  MLRT_ASSIGN_OR_RETURN(Program program,
+                        CompileApart(files.model, text, warnings, data));
+  for (const std::string& warning : warnings)
+    Log("warning",
+        {{"model", model}, {"version", files.number}, {"message", warning}});
+  if (!files.tuning.empty()) {
+    MLRT_ASSIGN_OR_RETURN(program, Tune(program, files.tuning));
+  }
+  auto version =
+      std::make_shared<Version>(model, absl::StrCat(files.number),
+                                *std::move(config), std::move(program));
+  MLRT_RETURN_IF_ERROR(
+      WithContext(ApplyConfig(runtime, *version), files.config.string()));
+  if (files.warmup.empty()) {
+    WarmUpWithZeros(*version, runtime);
+  } else {
+    MLRT_RETURN_IF_ERROR(
+        WithContext(WarmUpWithFile(*version, files.warmup, runtime),
+                    files.warmup.string()));
+  }
+  return version;
+}
+
+}  // namespace mlrt::server
