@@ -52,7 +52,7 @@ struct TensorType {
 };
 
 struct HostOp {
-  // Letters, digits and '_'. It may not be the name of a built-in op.
+  // Letters, digits and '_'. It shadows a built-in op of the same name.
   std::string name;
   std::vector<TensorType> inputs;
   std::vector<TensorType> outputs;

@@ -1,8 +1,7 @@
 // Compiles a model in a child process.
 //
-// The importers map their files, and a process that reads a mapped file while
-// `cp` overwrites it is killed. A compile may also run out of memory. Neither
-// may end the server, whose heap is spared the compiler's garbage too.
+// A compile may run out of memory, which must not end the server. Its heap is
+// spared the compiler's garbage too.
 
 #ifndef MLRT_SERVER_COMPILE_APART_H_
 #define MLRT_SERVER_COMPILE_APART_H_

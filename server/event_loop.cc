@@ -1,3 +1,6 @@
+// As in http_server.cc: Asio must be the same in both.
+#define BOOST_ASIO_NO_DEPRECATED
+
 #include "server/event_loop.h"
 
 #include <algorithm>
@@ -17,13 +20,16 @@ namespace {
 
 namespace asio = boost::asio;
 
-asio::thread_pool& Workers() {
-  // More than a small machine has cores, so that a few huge messages leave
-  // some.
-  constexpr unsigned kFewest = 8;
-  static auto* const kPool = new asio::thread_pool(
-      std::max(kFewest, std::thread::hardware_concurrency()));
-  return *kPool;
+// Huge messages have a pool of their own, so that they hold up no others.
+asio::thread_pool& WorkersFor(size_t bytes) {
+  constexpr size_t kHugeBytes = 4 << 20;
+  constexpr unsigned kFewestThreads = 4;
+  const auto make = [&] {
+    return new asio::thread_pool(
+        std::max(kFewestThreads, std::thread::hardware_concurrency()));
+  };
+  static asio::thread_pool* const kPools[] = {make(), make()};
+  return *kPools[bytes >= kHugeBytes ? 1 : 0];
 }
 
 }  // namespace
@@ -32,11 +38,11 @@ void WorkOn(size_t bytes, std::function<void()> work) {
   // This much takes at most a few milliseconds to read or write as JSON.
   constexpr size_t kQuickBytes = 32 << 10;
   if (bytes <= kQuickBytes) return work();
-  asio::post(Workers(), std::move(work));
+  asio::post(WorkersFor(bytes), std::move(work));
 }
 
 EventLoop::EventLoop() : io_(std::make_shared<asio::io_context>(1)) {
-  Workers();  // Its threads start now, and not under load.
+  WorkersFor(0);  // The threads start now, and not under load.
   std::thread([io = io_] {
     const auto for_ever = asio::make_work_guard(*io);
     io->run();

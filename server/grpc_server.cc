@@ -241,7 +241,7 @@ class Call final : public grpc::ServerGenericBidiReactor,
     GrpcInferRequest decoded = DecodeGrpcRequest(Flatten(inbox_));
     inbox_.Clear();
     claim->Release();
-    const bool is_step =
+    const bool is_in_sequence =
         decoded.request.ok() && !decoded.request->sequence_id.empty();
     Service::Done done = [self = shared_from_this(), claim,
                           names =
@@ -263,17 +263,20 @@ class Call final : public grpc::ServerGenericBidiReactor,
     // A stream that sends ahead waits rather than be refused, and leaves room
     // for others. The steps of a sequence take turns, so they need less.
     const int64_t window =
-        ticket.ok() ? std::max<int64_t>(
-                          (*ticket)->limits().max_queue / (is_step ? 16 : 2), 1)
-                    : 1;
+        ticket.ok()
+            ? std::max<int64_t>(
+                  (*ticket)->limits().max_queue / (is_in_sequence ? 16 : 2), 1)
+            : 1;
     // The next step must not run on state that lacks this one.
-    const absl::Status gap = is_step && absl::IsUnavailable(ticket.status())
-                                 ? ticket.status()
-                                 : absl::OkStatus();
+    const absl::Status gap =
+        is_in_sequence && absl::IsUnavailable(ticket.status())
+            ? ticket.status()
+            : absl::OkStatus();
     if (ticket.ok()) {
       Caller caller = {arrival, deadline_, cancellation_};
-      caller.make_room = [claim, is_step](const InferResponse& response) {
-        return MakeRoom(response, /*may_refuse=*/!is_step, *claim);
+      caller.make_room = [claim,
+                          is_in_sequence](const InferResponse& response) {
+        return MakeRoom(response, /*may_refuse=*/!is_in_sequence, *claim);
       };
       if (is_stream_) {
         caller.on_iteration = [self = shared_from_this()](

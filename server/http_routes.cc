@@ -79,12 +79,12 @@ absl::StatusOr<InferRequest> Decode(HttpRequest& request, int64_t limit) {
 
 // `claim` passes from the request's body to the response's. A sequence's step
 // is never refused for lack of room, as its client would then take it twice.
-absl::Status MakeRoom(const InferResponse& response, bool is_step,
+absl::Status MakeRoom(const InferResponse& response, bool is_in_sequence,
                       BufferBudget::Claim& claim) {
   claim.Release();
   MLRT_ASSIGN_OR_RETURN(const size_t size, EstimateJsonResponse(response));
   absl::Status room = claim.GrowTo(size);
-  return is_step ? absl::OkStatus() : std::move(room);
+  return is_in_sequence ? absl::OkStatus() : std::move(room);
 }
 
 void Answer(absl::StatusOr<InferResponse> response,
@@ -191,11 +191,11 @@ HttpHandler HttpRoutes(Service& service, int64_t max_request_size) {
                   ticket = *std::move(ticket), request = std::move(request),
                   caller = std::move(caller)]() mutable {
       absl::StatusOr<InferRequest> decoded = Decode(request, max_request_size);
-      const bool is_step = decoded.ok() && !decoded->sequence_id.empty();
-      caller.make_room =
-          [is_step, claim = request.claim](const InferResponse& response) {
-            return MakeRoom(response, is_step, *claim);
-          };
+      const bool is_in_sequence = decoded.ok() && !decoded->sequence_id.empty();
+      caller.make_room = [is_in_sequence, claim = request.claim](
+                             const InferResponse& response) {
+        return MakeRoom(response, is_in_sequence, *claim);
+      };
       service.Infer(std::move(ticket), std::move(decoded), std::move(caller),
                     [reply, claim = std::move(request.claim)](
                         absl::StatusOr<InferResponse> response) {

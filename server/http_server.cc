@@ -1,3 +1,6 @@
+// Without this, calls that take an error code also return it.
+#define BOOST_ASIO_NO_DEPRECATED
+
 #include "server/http_server.h"
 
 #include <sys/resource.h>

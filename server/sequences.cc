@@ -15,7 +15,7 @@
 namespace mlrt::server {
 namespace {
 
-// How often the deadlines and cancellations of waiting steps are read.
+// How often the deadlines and cancellations of waiting requests are read.
 constexpr absl::Duration kWatchInterval = absl::Milliseconds(5);
 
 // The bytes of those of `values` that no longer are the ones in `initial`.

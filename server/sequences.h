@@ -27,7 +27,7 @@ struct Invocation {
 struct SequenceRequest {
   bool is_start = false;
   bool is_end = false;
-  // What a start runs on. Other steps keep to their start's version.
+  // What a start runs on. Other requests keep to their start's version.
   std::shared_ptr<const Version> current;
   absl::Time deadline;
   Cancellation cancellation;
@@ -45,9 +45,9 @@ class Sequences : public std::enable_shared_from_this<Sequences> {
   Sequences(const std::string& model, Runtime runtime, EventLoop& loop);
   ~Sequences();
 
-  // The steps of one id take turns, in the order of these calls. One that fails
-  // neither opens, changes nor closes its sequence. `done` may be called inside
-  // this call.
+  // The requests of one id take turns, in the order of these calls. One that
+  // fails neither opens, changes nor closes its sequence. `done` may be called
+  // inside this call.
   void Add(const std::string& id, SequenceRequest request);
 
   void CloseIdle();

@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_replace.h"
 #include "api/tensor_files/json.h"
 #include "api/tensor_files/ports.h"
 #include "runtime/base/status.h"
@@ -87,15 +86,6 @@ absl::Status ApplyConfig(const Runtime& runtime, Version& version) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Program> Tune(const Program& program, const std::string& path) {
-  MLRT_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  const MemoryFile copy(text);  // The file will be mapped.
-  absl::StatusOr<Program> tuned = program.WithTuning(copy.path());
-  if (tuned.ok()) return tuned;
-  return Invalid(
-      absl::StrReplaceAll(tuned.status().message(), {{copy.path(), path}}));
-}
-
 // Touches the weights and the code. It proves nothing, so its outcome is
 // ignored.
 void WarmUpWithZeros(const Version& version, const Runtime& runtime) {
@@ -166,7 +156,7 @@ absl::StatusOr<std::shared_ptr<const Version>> LoadVersion(
     Log("warning",
         {{"model", model}, {"version", files.number}, {"message", warning}});
   if (!files.tuning.empty()) {
-    MLRT_ASSIGN_OR_RETURN(program, Tune(program, files.tuning));
+    MLRT_ASSIGN_OR_RETURN(program, program.WithTuning(files.tuning));
   }
   auto version =
       std::make_shared<Version>(model, absl::StrCat(files.number),

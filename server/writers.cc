@@ -32,13 +32,21 @@ constexpr int kRenamedLevels = 5;
 struct Times {
   absl::Time written = absl::InfinitePast();
   absl::Time changed = absl::InfinitePast();  // A rename counts too.
+  absl::Time created = absl::InfinitePast();  // If the file system knows.
 };
 
 Times TimesOf(const fs::path& path) {
-  struct stat info = {};
-  if (stat(path.c_str(), &info) != 0) return {};
-  return {absl::TimeFromTimespec(info.st_mtim),
-          absl::TimeFromTimespec(info.st_ctim)};
+  struct statx info = {};
+  if (statx(AT_FDCWD, path.c_str(), 0, STATX_MTIME | STATX_CTIME | STATX_BTIME,
+            &info) != 0)
+    return {};
+  const auto time = [](const statx_timestamp& stamp) {
+    return absl::FromUnixSeconds(stamp.tv_sec) +
+           absl::Nanoseconds(stamp.tv_nsec);
+  };
+  return {time(info.stx_mtime), time(info.stx_ctime),
+          (info.stx_mask & STATX_BTIME) != 0 ? time(info.stx_btime)
+                                             : absl::InfinitePast()};
 }
 
 // Without O_NONBLOCK, this could wait for a pipe or for another's lease.
@@ -129,15 +137,20 @@ absl::Duration AgeOf(const fs::path& file) {
   return absl::Now() - TimesOf(file).changed;
 }
 
-// Tools end by renaming a file or its folder, or by setting its times or mode.
-bool Writers::WasPutInPlace(const fs::path& file) {
-  const absl::Time changed = TimesOf(file).changed;
+// Tools end by renaming a file or its folder, or by giving it its source's
+// time. Where no event was seen, only the times hint at a rename, and a change
+// of mode looks the same. That does not count for a file with holes while we
+// watch.
+bool Writers::WasPutInPlace(const fs::path& file, bool has_holes) {
+  const Times own = TimesOf(file);
+  if (own.written < own.created) return true;
   fs::path path = file;
   for (int level = 0; level < kRenamedLevels && path.has_filename(); ++level) {
     const Times times = TimesOf(path);
-    // The times are too coarse to show a rename that follows a write at once.
-    if ((times.changed != times.written && times.changed >= changed) ||
-        events_.Of(path).moved >= changed)
+    const bool may_be_renamed =
+        times.changed != times.written && times.changed >= own.changed;
+    if (events_.Of(path).moved >= std::min(own.written, own.changed) ||
+        (may_be_renamed && (!has_holes || times.changed < started_)))
       return true;
     path = path.parent_path();
   }
@@ -159,9 +172,12 @@ absl::Status Writers::CheckFinished(const fs::path& path, bool may_hide_holes,
   const bool is_closed =
       has_writer.has_value() || history.closed >= TimesOf(file).written;
   const Holes holes = may_hide_holes ? HolesIn(file) : Holes::kNone;
-  if ((is_closed && holes == Holes::kNone) || WasPutInPlace(file))
+  if ((is_closed && holes == Holes::kNone) ||
+      WasPutInPlace(file, holes != Holes::kNone))
     return absl::OkStatus();
-  if (holes == Holes::kReserved) {
+  // A download over several connections leaves holes inside when it stalls.
+  if (holes == Holes::kReserved ||
+      (holes == Holes::kInside && TimesOf(file).changed >= started_)) {
     return unfinished(
         "has its full length, but a part was never written; if that part is "
         "meant to be zeros, rename the file into place");

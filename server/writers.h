@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
+#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "server/write_events.h"
 
@@ -36,9 +37,10 @@ class Writers {
                              bool may_hide_holes, absl::Duration waited);
 
  private:
-  bool WasPutInPlace(const std::filesystem::path& file);
+  bool WasPutInPlace(const std::filesystem::path& file, bool has_holes);
 
   const absl::Duration settle_time_;
+  const absl::Time started_ = absl::Now();
   WriteEvents events_;
 };
 

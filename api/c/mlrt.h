@@ -9,8 +9,7 @@
 // - Threads may share a handle for calls that take it as const.
 // - A function that cannot return an error must be given a valid handle.
 // - A callback holds one of the runtime's threads until it returns. It may
-// start
-//   runs, but mlrt_run() gives it an error. It leaves by returning, not
+//   start runs, but mlrt_run() gives it an error. It leaves by returning, not
 //   longjmp.
 
 #ifndef MLRT_API_C_MLRT_H_

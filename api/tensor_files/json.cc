@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "api/tensor_files/elements.h"
 #include "api/tensor_files/json_elements.h"
@@ -54,14 +55,19 @@ absl::Status Parse(std::string_view text,
                ? absl::OkStatus()
                : Invalid("invalid JSON: expected exactly one value");
   } catch (const simdjson::simdjson_error& error) {
+    std::string_view why = error.what();  // "NAME_ERROR: ..."
+    why.remove_prefix(
+        why.find(": ") == std::string_view::npos ? 0 : why.find(": ") + 2);
     const char* place = nullptr;
     if (!has_started ||
         document.current_location().get(place) != simdjson::SUCCESS)
-      return Invalid("invalid JSON: ", error.what());
+      return Invalid("invalid JSON: ", why);
     if (place >= &all.back())
       return Invalid("invalid JSON: unexpected end of input");
+    const std::string_view before(&all[1], std::max(place, &all[1]));
     return Invalid("invalid JSON near line ",
-                   1 + std::count(all.data(), place, '\n'), ": ", error.what());
+                   1 + std::ranges::count(before, '\n'), ", column ",
+                   before.size() - before.rfind('\n'), ": ", why);
   }
 }
 
@@ -148,7 +154,10 @@ absl::StatusOr<Values> ParseJsonValues(std::string_view text, Ports ports) {
   absl::flat_hash_set<const Port*> seen;
   MLRT_RETURN_IF_ERROR(Parse(text, [&](json::value& object) -> absl::Status {
     if (!object.raw_json_token().starts_with('{'))
-      return Invalid("expected a JSON object of values by name");
+      return Invalid(
+          "expected a JSON object of values by name, found '",
+          absl::StripAsciiWhitespace(object.raw_json_token().substr(0, 40)),
+          "'");
     for (json::field member : object.get_object()) {
       MLRT_ASSIGN_OR_RETURN(const Port* port,
                             FindPort(ports, member.unescaped_key()));

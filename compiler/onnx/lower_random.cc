@@ -58,8 +58,11 @@ void LowerMultinomial(Node& node) {
   const Expr shape =
       Vector({Dim(logits, 0), node.Int64(node.Int("sample_size", 1)), 1});
   // Scaling by the rounded total keeps every draw below the last bound.
-  const Expr draws = Draw(node, "random_uniform", shape, DType::kF64) *
-                     Slice(bounds, 2, -1, kToTheEnd);
+  const Expr total = Slice(bounds, 2, -1, kToTheEnd);
+  const Expr draws =
+      Draw(node, "random_uniform", shape, DType::kF64) *
+      Require(total, Op("reduce_min", {Op("greater", {total, 0})}),
+              "a row of logits has a NaN or +infinity, or only -infinity");
   const Expr passed = Cast(Op("less_equal", {bounds, draws}), DType::kI32);
   node.SetOutput(0, Op("reduce_sum", {passed, Ints{2}}),
                  node.ElementType("dtype", DType::kI32));
@@ -79,10 +82,14 @@ void LowerDropout(Node& node) {
         1, Op("expand", {node.Constant(Value::Of(true)), ShapeOf(x)}),
         mask_type);
   }
-  const Expr ratio = Op(
+  Expr ratio = Op(
       "where",
       {ToScalar(is_training),
        given_ratio ? Cast(ToScalar(given_ratio), x.dtype()) : x.Like(0.5), 0});
+  ratio = Require(
+      ratio,
+      Op("and", {Op("greater_equal", {ratio, 0}), Op("less", {ratio, 1})}),
+      "the ratio must be at least 0 and less than 1");
   const Expr unit = Draw(node, "random_uniform", ShapeOf(x), x.dtype(), true);
   const Expr is_kept = Op("greater_equal", {unit, ratio});
   node.Return({Op("where", {is_kept, x / (1 - ratio), 0}), is_kept});

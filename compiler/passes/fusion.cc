@@ -156,12 +156,18 @@ Instruction Fuse(const OpRegistry& ops, Function& function,
   Region& body = fused.regions.emplace_back();
   Cloner cloner(function, function);
   ValueSet inside;
+  // A tensor that is read both by rows and whole is passed twice.
+  absl::flat_hash_map<std::pair<ValueId, bool>, ValueId> arguments;
   for (const Instruction* op : members) {
     for (ValueId id : op->operands) {
-      if (function.values[id].is_constant() || !inside.insert(id).second)
-        continue;
-      fused.operands.push_back(id);
-      body.arguments.push_back(cloner.Define(id));
+      if (function.values[id].is_constant() || inside.contains(id)) continue;
+      const auto [entry, is_new] =
+          arguments.try_emplace({id, ReadsAllRows(function, *op, id)});
+      if (is_new) {
+        fused.operands.push_back(id);
+        entry->second = body.arguments.emplace_back(cloner.Define(id));
+      }
+      cloner.Map(id, entry->second);
     }
     body.instructions.push_back(cloner.Clone(*op));
     inside.insert(op->results.begin(), op->results.end());

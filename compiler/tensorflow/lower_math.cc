@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 
 #include "compiler/compose/activations.h"
 #include "compiler/compose/einsum.h"
+#include "compiler/tensorflow/graph_importer.h"
 #include "compiler/tensorflow/node.h"
 
 namespace mlrt::internal::tensorflow {
@@ -40,10 +42,13 @@ Expr Xlogy(Expr x, Expr y) { return UnlessZero(x, x * Op("log", {y})); }
 
 void LowerCheckNumerics(Node& node) {
   const Expr x = node.input(0);
-  node.Return(
-      RequireAll(x, IsFinite(x),
-                 absl::StrCat(node.String("message"),
-                              ": the tensor has a NaN or an infinity")));
+  const std::string message = absl::StrCat(
+      node.String("message"), ": the tensor has a NaN or an infinity");
+  // As an assertion, it holds even if nothing reads its result.
+  Expr& assertions =
+      node.importer().flow().resources()[GraphImporter::kAssertions].value;
+  assertions = RequireAll(assertions, IsFinite(x), message);
+  node.Return(RequireAll(x, IsFinite(x), message));
 }
 
 void LowerPow(Node& node) {

@@ -116,20 +116,24 @@ BinaryLoop FindVectorLoop(const Grid& grid, bool is_only_grid) {
                               is_only_grid);
 }
 
+template <typename Op, typename T>
+ElementLoop LoopOn() {
+  if constexpr (HasVectorOp<Op> && std::is_floating_point_v<T>) {
+    return {.find_binary = FindVectorLoop<Op::kVectorOp, T>,
+            .nanos_per_element = simd::NanosPerElement(Op::kVectorOp)};
+  } else {
+    return PlainBinary<T, T, Op::template Apply<T>>(
+        std::is_base_of_v<Division, Op> && std::is_integral_v<T>
+            ? kDivisionNanos
+        : HasVectorOp<Op> ? kPlainLoopNanos
+                          : kMathLibraryNanos);
+  }
+}
+
 template <typename Op>
 ElementLoop LoopOf(const RuleContext& context) {
-  return VisitNumber(context.dtype(0), []<typename T>(T) -> ElementLoop {
-    if constexpr (HasVectorOp<Op> && std::is_floating_point_v<T>) {
-      return {.find_binary = FindVectorLoop<Op::kVectorOp, T>,
-              .nanos_per_element = simd::NanosPerElement(Op::kVectorOp)};
-    } else {
-      return PlainBinary<T, T, Op::template Apply<T>>(
-          std::is_base_of_v<Division, Op> && std::is_integral_v<T>
-              ? kDivisionNanos
-          : HasVectorOp<Op> ? kPlainLoopNanos
-                            : kMathLibraryNanos);
-    }
-  });
+  return VisitNumber(context.dtype(0),
+                     []<typename T>(T) { return LoopOn<Op, T>(); });
 }
 
 bool HasZero(const Value& integers) {

@@ -1,5 +1,6 @@
 #include "kernels/elementwise/elementwise.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,6 +10,10 @@
 
 namespace mlrt::internal {
 namespace {
+
+static_assert(std::ranges::count(kDTypes, DTypeClass::kFloat,
+                                 &DTypeInfo::kind) == 2,
+              "the vector loops take a float that is not f64 for f32");
 
 absl::Status BindUnaryLoop(PrepareContext& context, UnaryLoop loop,
                            double nanos_per_element) {

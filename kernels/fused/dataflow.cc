@@ -12,9 +12,11 @@ namespace {
 
 class DataflowBuilder {
  public:
-  DataflowBuilder(const RuleContext& fused, Dataflow& flow)
-      : body_(fused.body()), flow_(flow), tensor_of_(body_.values.size(), -1) {
-    flow.num_operands = fused.num_operands();
+  DataflowBuilder(const RuleContext& fused, Dataflow& graph)
+      : body_(fused.body()),
+        graph_(graph),
+        tensor_of_(body_.values.size(), -1) {
+    graph.num_operands = fused.num_operands();
     for (int i = 0; i < fused.num_operands(); ++i)
       Define(i, {.dtype = fused.dtype(i), .shape = fused.shape(i)});
   }
@@ -40,7 +42,7 @@ class DataflowBuilder {
       fits_ &= !tensor.is_input();
       for (int k = 0; k < tensor.num_operands; ++k) {
         tensor.operands[k] = Read(node.operands[k]);
-        if (fits_) tensor.sources |= flow_.tensors[tensor.operands[k]].sources;
+        if (fits_) tensor.sources |= graph_.tensors[tensor.operands[k]].sources;
       }
       Define(node.results[i], tensor);
     }
@@ -48,7 +50,7 @@ class DataflowBuilder {
 
   bool Finish() {
     fits_ &= std::ssize(body_.results) <= kMostFusedTensors;
-    for (int value : body_.results) flow_.results.push_back(Read(value));
+    for (int value : body_.results) graph_.results.push_back(Read(value));
     return fits_;
   }
 
@@ -62,7 +64,8 @@ class DataflowBuilder {
 
   uint8_t Read(int value) {
     const Value* constant = body_.values[value].constant;
-    if (constant != nullptr && tensor_of_[value] < 0) {
+    // Each read has its own, as one may take it by rows and another whole.
+    if (constant != nullptr) {
       Define(value, {.dtype = constant->dtype(),
                      .shape = constant->shape(),
                      .constant = constant->data()});
@@ -71,15 +74,15 @@ class DataflowBuilder {
   }
 
   void Define(int value, const Dataflow::Tensor& tensor) {
-    const int index = flow_.num_tensors();
+    const int index = graph_.num_tensors();
     fits_ &= index < kMostFusedTensors && tensor.shape.num_elements() > 0;
     if (!fits_) return;
     tensor_of_[value] = index;
-    flow_.tensors.emplace_back(tensor).sources |= Bit(index);
+    graph_.tensors.emplace_back(tensor).sources |= Bit(index);
   }
 
   const Body& body_;
-  Dataflow& flow_;
+  Dataflow& graph_;
   absl::InlinedVector<int, 32> tensor_of_;  // By the body's values.
   bool fits_ = true;
 };
@@ -115,15 +118,15 @@ absl::Status InferBody(
 }
 
 std::optional<Dataflow> Dataflow::Of(const RuleContext& fused) {
-  std::optional<Dataflow> flow(std::in_place);
-  DataflowBuilder builder(fused, *flow);
+  std::optional<Dataflow> graph(std::in_place);
+  DataflowBuilder builder(fused, *graph);
   BodyTypes types;
   const absl::Status status = InferBody(
       fused, types, [&](const Body::Node& node, const RuleContext& rules) {
         builder.Add(node, rules);
       });
-  if (!status.ok() || !builder.Finish()) flow.reset();
-  return flow;
+  if (!status.ok() || !builder.Finish()) graph.reset();
+  return graph;
 }
 
 uint64_t Dataflow::NeededBy(uint64_t some_results) const {

@@ -38,7 +38,7 @@ void DivideSums(const void*, const void*, void* sums, const Grid& grid) {
 }
 
 // The axes that a loop walks, innermost first.
-struct Walk {
+struct LoopNest {
   static constexpr int kOut = 3;  // After the operands.
 
   // In elements. It is 0 if that operand, or the result, lacks the axis.
@@ -89,35 +89,35 @@ Operands OperandsOf(const Dataflow::Tensor& tensor) {
 
 class FlatPlan::Builder {
  public:
-  Builder(FlatPlan& plan, const Dataflow& flow)
-      : plan_(plan), flow_(flow), tensors_(flow.tensors.data()) {}
+  Builder(FlatPlan& plan, const Dataflow& graph)
+      : plan_(plan), graph_(graph), tensors_(graph.tensors.data()) {}
 
   void Build(uint64_t results) {
-    const uint64_t needed = flow_.NeededBy(results);
-    for (int i = 0; i < flow_.num_results(); ++i) {
+    const uint64_t needed = graph_.NeededBy(results);
+    for (int i = 0; i < graph_.num_results(); ++i) {
       if (!Has(results, i)) continue;
-      int index = flow_.results[i];
+      int index = graph_.results[i];
       ++num_uses_[index];
       while (tensors_[index].Is(Kind::kReshape))
         index = tensors_[index].operands[0];
       if (!homes_[index]) homes_[index] = ResultPlace(i);
     }
-    for (int t = 0; t < flow_.num_tensors(); ++t) {
+    for (int t = 0; t < graph_.num_tensors(); ++t) {
       for (int i = 0; Has(needed, t) && i < tensors_[t].num_operands; ++i)
         ++num_uses_[tensors_[t].operands[i]];
     }
-    for (int t = 0; t < flow_.num_tensors(); ++t) {
+    for (int t = 0; t < graph_.num_tensors(); ++t) {
       if (Has(needed, t) && TakesInItsOperand(tensors_[t]))
         taken_in_ |= Bit(tensors_[t].operands[0]);
     }
-    plan_.calls_.reserve(flow_.num_tensors() - flow_.num_operands);
-    for (int t = 0; t < flow_.num_tensors(); ++t) {
+    plan_.calls_.reserve(graph_.num_tensors() - graph_.num_operands);
+    for (int t = 0; t < graph_.num_tensors(); ++t) {
       if (Has(needed & ~taken_in_, t)) Add(t);
     }
-    for (int i = 0; i < flow_.num_results(); ++i) {
-      const Place place = places_[flow_.results[i]];
+    for (int i = 0; i < graph_.num_results(); ++i) {
+      const Place place = places_[graph_.results[i]];
       if (Has(results, i) && place.base != ResultPlace(i).base)
-        AddCopy(place, ResultPlace(i), 1, flow_.result(i).bytes(), 0);
+        AddCopy(place, ResultPlace(i), 1, graph_.result(i).bytes(), 0);
     }
   }
 
@@ -138,16 +138,16 @@ class FlatPlan::Builder {
     return places_[t];
   }
 
-  Walk WalkOver(const Shape& whole, const Operands& in,
-                const Shape& out) const {
-    Walk walk;
+  LoopNest NestOver(const Shape& whole, const Operands& in,
+                    const Shape& out) const {
+    LoopNest nest;
     for (int from_end = 1; from_end <= whole.rank(); ++from_end) {
-      uint64_t varying = HasAxis(out, from_end) ? Bit(Walk::kOut) : 0;
-      for (int i = 0; i < Walk::kOut; ++i)
+      uint64_t varying = HasAxis(out, from_end) ? Bit(LoopNest::kOut) : 0;
+      for (int i = 0; i < LoopNest::kOut; ++i)
         varying |= HasAxis(tensors_[in[i]].shape, from_end) ? Bit(i) : 0;
-      walk.axes.AddOuter(whole[whole.rank() - from_end], varying);
+      nest.axes.AddOuter(whole[whole.rank() - from_end], varying);
     }
-    return walk;
+    return nest;
   }
 
   // Whether `tensor` is a reduction that computes its operand as it goes.
@@ -158,7 +158,7 @@ class FlatPlan::Builder {
     const bool multiplies =
         simd::CombinesWith(JoinedBy(tensor)) == simd::BinaryOp::kMul;
     return inner.form == (multiplies ? ScalarForm::kMul : ScalarForm::kAdd) &&
-           WalkOver(inner.shape, OperandsOf(inner), tensor.rearrangement->kept)
+           NestOver(inner.shape, OperandsOf(inner), tensor.rearrangement->kept)
                .FoldsInOneGrid();
   }
 
@@ -166,7 +166,7 @@ class FlatPlan::Builder {
     const Dataflow::Tensor& tensor = tensors_[t];
     if (tensor.is_input()) {
       places_[t] = {.base = static_cast<uint32_t>(t)};
-      if (t >= flow_.num_operands)
+      if (t >= graph_.num_operands)
         plan_.constants_.emplace_back(
             t, static_cast<std::byte*>(const_cast<void*>(tensor.constant)));
     } else if (tensor.Is(Kind::kReshape)) {
@@ -183,14 +183,14 @@ class FlatPlan::Builder {
   void AddElementwise(int t) {
     const Dataflow::Tensor& tensor = tensors_[t];
     const Operands in = OperandsOf(tensor);
-    const Walk walk = WalkOver(tensor.shape, in, tensor.shape);
+    const LoopNest nest = NestOver(tensor.shape, in, tensor.shape);
     const ElementLoop& loop = tensor.loop;
     AddCalls({.binary = loop.find_binary == nullptr
                             ? nullptr
-                            : loop.find_binary(walk.grid(), true),
+                            : loop.find_binary(nest.grid(), true),
               .unary = loop.unary,
               .ternary = loop.ternary},
-             walk, in, t);
+             nest, in, t);
   }
 
   void AddReduction(int t) {
@@ -201,18 +201,18 @@ class FlatPlan::Builder {
     simd::FoldSource source = simd::FoldSource::kPlain;
     if (Has(taken_in_, in[0])) {
       in = OperandsOf(whole);
-      const MergedAxes axes = WalkOver(whole.shape, in, kept).axes;
+      const MergedAxes axes = NestOver(whole.shape, in, kept).axes;
       if (!axes.Varies(1, 0)) std::swap(in[0], in[1]);
       source = axes.Varies(0, 0) == axes.Varies(1, 0)
                    ? simd::FoldSource::kCombined
                    : simd::FoldSource::kCombinedFixed;
     }
-    const Walk walk = WalkOver(whole.shape, in, kept);
+    const LoopNest nest = NestOver(whole.shape, in, kept);
     const bool is_f64 = tensor.dtype == DType::kF64;
     AddCalls({.binary = simd::FindFoldLoop(JoinedBy(tensor), is_f64, source,
-                                           !walk.axes.Varies(Walk::kOut, 0),
-                                           walk.grid())},
-             walk, in, t);
+                                           !nest.axes.Varies(LoopNest::kOut, 0),
+                                           nest.grid())},
+             nest, in, t);
     if (!tensor.Is(Kind::kMean)) return;
     const int64_t count = kept.num_elements();
     plan_.calls_.push_back(
@@ -251,25 +251,25 @@ class FlatPlan::Builder {
   }
 
   // A call for each position on the axes that the loop's grid leaves over.
-  void AddCalls(Call call, const Walk& walk, const Operands& in, int out) {
-    for (int i = 0; i < Walk::kOut; ++i) call.in[i] = places_[in[i]];
+  void AddCalls(Call call, const LoopNest& nest, const Operands& in, int out) {
+    for (int i = 0; i < LoopNest::kOut; ++i) call.in[i] = places_[in[i]];
     call.out = Allocate(out);
-    call.grid = walk.grid();
-    Repeat(call, walk, in, out, walk.axes.rank - 1);
+    call.grid = nest.grid();
+    Repeat(call, nest, in, out, nest.axes.rank - 1);
   }
-  void Repeat(Call call, const Walk& walk, const Operands& in, int out,
+  void Repeat(Call call, const LoopNest& nest, const Operands& in, int out,
               int axis) {
     if (axis < 2) return plan_.calls_.push_back(call);
-    for (int64_t n = 0; n < walk.axes.dims[axis]; ++n) {
-      Repeat(call, walk, in, out, axis - 1);
-      for (int i = 0; i < Walk::kOut; ++i)
-        call.in[i].offset += walk.Stride(i, axis) * ElementSize(in[i]);
-      call.out.offset += walk.Stride(Walk::kOut, axis) * ElementSize(out);
+    for (int64_t n = 0; n < nest.axes.dims[axis]; ++n) {
+      Repeat(call, nest, in, out, axis - 1);
+      for (int i = 0; i < LoopNest::kOut; ++i)
+        call.in[i].offset += nest.Stride(i, axis) * ElementSize(in[i]);
+      call.out.offset += nest.Stride(LoopNest::kOut, axis) * ElementSize(out);
     }
   }
 
   FlatPlan& plan_;
-  const Dataflow& flow_;
+  const Dataflow& graph_;
   const Dataflow::Tensor* const tensors_;
   uint32_t scratch_bytes_ = 0;
   uint64_t taken_in_ = 0;
@@ -279,9 +279,9 @@ class FlatPlan::Builder {
   int num_uses_[kMostFusedTensors] = {};
 };
 
-FlatPlan::FlatPlan(const Dataflow& flow, uint64_t results)
-    : num_operands_(flow.num_operands), num_results_(flow.num_results()) {
-  Builder(*this, flow).Build(results);
+FlatPlan::FlatPlan(const Dataflow& graph, uint64_t results)
+    : num_operands_(graph.num_operands), num_results_(graph.num_results()) {
+  Builder(*this, graph).Build(results);
 }
 
 }  // namespace mlrt::internal

@@ -21,7 +21,7 @@ class FlatPlan {
   static constexpr int kFirstResult = kMostFusedTensors;
 
   // Computes a set of results, which must keep within kMostFusedRowBytes.
-  FlatPlan(const Dataflow& flow, uint64_t results);
+  FlatPlan(const Dataflow& graph, uint64_t results);
 
   [[gnu::always_inline]] void FindBases(const KernelCall& call,
                                         std::byte** __restrict bases) const {

@@ -41,11 +41,19 @@ absl::Status RunOpByOp(const Body& body, int num_operands, KernelCall& call) {
     if (body.values[i].constant != nullptr)
       values[i] = *body.values[i].constant;
   }
+  std::vector<const Body::Node*> last_reader(values.size());
+  for (const Body::Node& node : body.nodes) {
+    for (int value : node.operands) last_reader[value] = &node;
+  }
+  for (int value : body.results) last_reader[value] = nullptr;
   for (const Body::Node& node : body.nodes) {
     MLRT_RETURN_IF_ERROR(call.host().CheckForStop());
     std::vector<Value> operands;
     operands.reserve(node.operands.size());
     for (int value : node.operands) operands.push_back(values[value]);
+    for (int value : node.operands) {
+      if (last_reader[value] == &node) values[value] = Value();
+    }
     absl::StatusOr<std::vector<Value>> results =
         Evaluate(*node.op, std::move(operands), *node.attributes,
                  {.num_results = static_cast<int>(node.results.size()),
@@ -59,12 +67,12 @@ absl::Status RunOpByOp(const Body& body, int num_operands, KernelCall& call) {
   return absl::OkStatus();
 }
 
-std::optional<std::vector<Strips>> CutIntoStrips(const Dataflow& flow) {
+std::optional<std::vector<Strips>> CutIntoStrips(const Dataflow& graph) {
   std::vector<Strips> groups;
   uint64_t covered = 0;
-  for (int first = 0; first < flow.num_results(); ++first) {
+  for (int first = 0; first < graph.num_results(); ++first) {
     if (Has(covered, first)) continue;
-    std::optional<Strips> group = Strips::Cut(flow, first, covered);
+    std::optional<Strips> group = Strips::Cut(graph, first, covered);
     if (!group) return std::nullopt;
     groups.push_back(*std::move(group));
   }
@@ -73,15 +81,15 @@ std::optional<std::vector<Strips>> CutIntoStrips(const Dataflow& flow) {
 
 absl::Status PrepareFused(PrepareContext& context) {
   constexpr uint64_t kAll = ~uint64_t{0};
-  const std::optional<Dataflow> flow = Dataflow::Of(context);
-  if (flow && FitsOnePlan(*flow, kAll)) {
-    return context.Bind([plan = FlatPlan(*flow, kAll)](KernelCall& call) {
+  const std::optional<Dataflow> graph = Dataflow::Of(context);
+  if (graph && FitsOnePlan(*graph, kAll)) {
+    return context.Bind([plan = FlatPlan(*graph, kAll)](KernelCall& call) {
       FlatPlan::Bases bases;
       plan.FindBases(call, bases);
       plan.Run(bases);
     });
   }
-  if (auto strips = flow ? CutIntoStrips(*flow) : std::nullopt) {
+  if (auto strips = graph ? CutIntoStrips(*graph) : std::nullopt) {
     return context.Bind([groups = *std::move(strips)](KernelCall& call) {
       for (const Strips& group : groups) MLRT_RETURN_IF_ERROR(group.Run(call));
       return absl::OkStatus();

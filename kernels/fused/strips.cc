@@ -13,39 +13,39 @@ constexpr int64_t kStripBytes = kMostFusedRowBytes / 2;
 constexpr double kStripNanos = 20'000;
 
 // Gives the tensors in `with_rows` that many.
-Dataflow WithRows(Dataflow flow, uint64_t with_rows, int64_t rows) {
-  for (int t = 0; t < flow.num_tensors(); ++t) {
-    Dataflow::Tensor& tensor = flow.tensors[t];
+Dataflow WithRows(Dataflow graph, uint64_t with_rows, int64_t rows) {
+  for (int t = 0; t < graph.num_tensors(); ++t) {
+    Dataflow::Tensor& tensor = graph.tensors[t];
     if (!Has(with_rows, t)) continue;
     tensor.shape[0] = rows;
     if (tensor.is_reduction()) tensor.rearrangement->kept[0] = rows;
   }
-  return flow;
+  return graph;
 }
 
 // For elementwise work, a row is as many inner axes as fit in a strip.
-MergedAxes CutAnywhere(Dataflow& flow, uint64_t needed, const Shape& result) {
+MergedAxes CutAnywhere(Dataflow& graph, uint64_t needed, const Shape& result) {
   MergedAxes all;
   for (int from_end = 1; from_end <= result.rank(); ++from_end) {
     uint64_t varying = 0;
-    for (int t = 0; t < flow.num_tensors(); ++t)
-      varying |= HasAxis(flow.tensors[t].shape, from_end) ? Bit(t) : 0;
+    for (int t = 0; t < graph.num_tensors(); ++t)
+      varying |= HasAxis(graph.tensors[t].shape, from_end) ? Bit(t) : 0;
     all.AddOuter(result[result.rank() - from_end], varying & needed);
   }
   int64_t row_bytes = 0;
   int64_t widest = 0;
-  for (int t = 0; t < flow.num_tensors(); ++t) {
-    const auto size = static_cast<int64_t>(SizeOf(flow.tensors[t].dtype));
+  for (int t = 0; t < graph.num_tensors(); ++t) {
+    const auto size = static_cast<int64_t>(SizeOf(graph.tensors[t].dtype));
     if (!Has(needed, t)) continue;
     widest = std::max(widest, size);
-    if (!flow.tensors[t].is_input()) row_bytes += size;
+    if (!graph.tensors[t].is_input()) row_bytes += size;
   }
   row_bytes = std::max(row_bytes, widest);
   int cut = 0;
   while (cut + 1 < all.rank && all.dims[cut] <= kStripBytes / row_bytes)
     row_bytes *= all.dims[cut++];
-  for (int t = 0; t < flow.num_tensors(); ++t) {
-    Shape& shape = flow.tensors[t].shape = {1};
+  for (int t = 0; t < graph.num_tensors(); ++t) {
+    Shape& shape = graph.tensors[t].shape = {1};
     for (int axis = cut - 1; axis >= 0; --axis)
       shape.push_back(all.Varies(t, axis) ? all.dims[axis] : 1);
   }
@@ -57,17 +57,17 @@ MergedAxes CutAnywhere(Dataflow& flow, uint64_t needed, const Shape& result) {
 
 // The tensors that are cut along with axis 0 of `results`, if each row of those
 // needs only the same row of these, and the whole of the others.
-std::optional<uint64_t> TensorsWithRows(const Dataflow& flow, uint64_t results,
+std::optional<uint64_t> TensorsWithRows(const Dataflow& graph, uint64_t results,
                                         int64_t rows) {
   uint64_t with_rows = 0;
   uint64_t whole = 0;
-  for (int i = 0; i < flow.num_results(); ++i) {
-    if (Has(results, i)) with_rows |= Bit(flow.results[i]);
+  for (int i = 0; i < graph.num_results(); ++i) {
+    if (Has(results, i)) with_rows |= Bit(graph.results[i]);
   }
-  for (int t = flow.num_tensors() - 1; t >= 0; --t) {
-    const Dataflow::Tensor& tensor = flow.tensors[t];
+  for (int t = graph.num_tensors() - 1; t >= 0; --t) {
+    const Dataflow::Tensor& tensor = graph.tensors[t];
     for (int i = 0; Has(with_rows, t) && i < tensor.num_operands; ++i) {
-      const Dataflow::Tensor& operand = flow.tensors[tensor.operands[i]];
+      const Dataflow::Tensor& operand = graph.tensors[tensor.operands[i]];
       const bool has_rows =
           tensor.rearrangement
               ? tensor.rearrangement->KeepsRows(operand.shape, tensor.shape)
@@ -93,37 +93,38 @@ int64_t CountStrips(const MergedAxes& axes, int64_t strip_rows) {
 
 }  // namespace
 
-bool FitsOnePlan(const Dataflow& flow, uint64_t tensors) {
-  const Dataflow::Size size = flow.SizeOfSome(tensors);
+bool FitsOnePlan(const Dataflow& graph, uint64_t tensors) {
+  const Dataflow::Size size = graph.SizeOfSome(tensors);
   return std::max(size.bytes, size.largest_input) <= kMostFusedRowBytes;
 }
 
-std::optional<Strips> Strips::Cut(const Dataflow& flow, int first,
+std::optional<Strips> Strips::Cut(const Dataflow& graph, int first,
                                   uint64_t& covered) {
   const bool is_elementwise = std::ranges::none_of(
-      flow.tensors,
+      graph.tensors,
       [](const Dataflow::Tensor& t) { return t.rearrangement.has_value(); });
-  const Shape& shape = flow.result(first).shape;
+  const Shape& shape = graph.result(first).shape;
   const auto rows_of = [](const Shape& s) { return s.is_scalar() ? 1 : s[0]; };
   const int64_t rows = rows_of(shape);
   uint64_t results = 0;
-  for (int i = first; i < flow.num_results(); ++i) {
-    const Shape& other = flow.result(i).shape;
+  for (int i = first; i < graph.num_results(); ++i) {
+    const Shape& other = graph.result(i).shape;
     if (is_elementwise ? other == shape : rows_of(other) == rows)
       results |= Bit(i);
   }
   covered |= results;
-  const uint64_t needed = flow.NeededBy(results);
-  if (FitsOnePlan(flow, needed)) return Strips(flow, results, MergedAxes(), 1);
+  const uint64_t needed = graph.NeededBy(results);
+  if (FitsOnePlan(graph, needed))
+    return Strips(graph, results, MergedAxes(), 1);
 
-  Dataflow row = flow;
+  Dataflow row = graph;
   MergedAxes axes;
   if (is_elementwise) {
     axes = CutAnywhere(row, needed, shape);
   } else if (const auto with_rows =
                  rows == 1 ? std::nullopt
-                           : TensorsWithRows(flow, results, rows)) {
-    row = WithRows(flow, *with_rows, 1);
+                           : TensorsWithRows(graph, results, rows)) {
+    row = WithRows(graph, *with_rows, 1);
     axes.AddOuter(rows, *with_rows);
   }
   if (!FitsOnePlan(row, needed)) return std::nullopt;

@@ -14,7 +14,7 @@
 namespace mlrt::internal {
 
 // Whether one plan can compute these tensors whole.
-bool FitsOnePlan(const Dataflow& flow, uint64_t tensors);
+bool FitsOnePlan(const Dataflow& graph, uint64_t tensors);
 
 // Computes results that are too large for one plan, in strips of rows that stay
 // in the first-level cache. A tensor is computed only as often as it differs.
@@ -22,7 +22,7 @@ class Strips {
  public:
   // Covers the results that can be cut as result `first` is, and adds them to
   // `covered`. Nothing if rows depend on each other, or if one is too large.
-  static std::optional<Strips> Cut(const Dataflow& flow, int first,
+  static std::optional<Strips> Cut(const Dataflow& graph, int first,
                                    uint64_t& covered);
 
   absl::Status Run(KernelCall& call) const;

@@ -174,8 +174,7 @@ class FormulaReader {
                                         .op = ops_.Find(name),
                                         .operands = std::move(operands),
                                         .results = {result},
-                                        .attributes = std::move(attributes),
-                                        .location = fused_.location}));
+                                        .attributes = std::move(attributes)}));
     if (inferred.ok()) function_.values[result].type = inferred->types[0];
     status_.Update(WithContext(inferred.status(), name));
     return result;

@@ -2,10 +2,9 @@
 //
 // Loops and branches become jumps, and values become the registers of a frame:
 //
-//   [constants | invariants | parameters | temporaries] [a PreparedOp for each
-//   op]
+//   [constants | invariants | parameters | temporaries] [PreparedOps]
 //
-// The first two groups are fixed slots. They borrow their values, from the
+// The first two groups are fixed. They borrow their values, from the
 // program and from the loop's one block of invariants, when a frame is bound.
 // An iteration copies none of them and touches no reference count, and every
 // operand is still one offset from the frame.

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "tests/api/programs.h"
@@ -29,6 +30,28 @@ TEST(FusedTextTest, RunsItsRegionAndSurvivesAFile) {
     const Program loaded = Program::FromBytes(ToBytes(program).value()).value();
     EXPECT_THAT(Read(Runtime().Run(loaded, {{"x", Ints({1, 2, 3})}}), "y"),
                 ElementsAre(1, 4, 6));
+  }
+}
+
+TEST(FusedTextTest, AllPairsOfAVectorTakeLittleMemory) {
+  for (const char* other : {"%x", "f32[1024] 1"}) {
+    const Program program = MustAssemble(absl::StrCat(R"(
+      func @main(%x: f32[1024]) -> (y: f32[1024]) {
+        %column = unsqueeze %x, [1]
+        %gaps = sub %column, )",
+                                                      other, R"(
+        %squares = mul %gaps, %gaps
+        %sums = reduce_sum %squares, [1]
+        %y = add %sums, )",
+                                                      other, R"(
+        return %y
+      })"));
+    const std::vector<float> x(1024, 1);
+    ASSERT_OK_AND_ASSIGN(
+        const Values outputs,
+        Runtime().Run(program, {{"x", *Tensor::Of<float>({1024}, x)}},
+                      {.max_memory = 1 << 20}));
+    EXPECT_THAT(FindTensor(outputs, "y")->values<float>(), testing::Each(1));
   }
 }
 

@@ -5,7 +5,6 @@ migration. A new format version gets a folder of its own.
 """
 
 import json
-import re
 import shutil
 import subprocess
 import tempfile

@@ -150,18 +150,21 @@ class FilesTest(ServerTest):
             file.write(i64(version).tobytes())
         path.with_name("model.onnx").write_bytes(lookup("w"))
 
-    def test_a_file_with_holes_must_be_renamed(self):
-        self.serve_one("--settle-time=inf")
+    def test_a_file_with_holes_must_be_put_in_place(self):
+        self.serve_one("--settle-time=0s")
         self.write_sparsely(self.place("m/2/w"), 2)
-        self.assert_waits(2, "has holes")
+        for path in (self.place("m/2/w"), self.place("m/2"), self.models):
+            path.chmod(0o755)
+        self.assert_waits(2, "a part was never written")
         self.write_sparsely(self.place("m/.next/w"), 3)
         self.place("m/.next").rename(self.place("m/3"))
         self.assert_loads(3)
+        self.assertNotIn("event=loaded model=m version=2", self.server.log())
 
-    def test_or_else_it_must_settle(self):
-        self.serve_one("--settle-time=200ms")
-        self.write_sparsely(self.place("m/2/w"), 2)
-        self.assert_loads(2)
+    def test_or_have_settled_before_the_start(self):
+        self.write_sparsely(self.place("m/1/w"), 1)
+        self.start("--model-repository", self.models, "--settle-time=200ms")
+        self.assert_loads(1)
 
     def test_without_leases_a_file_must_be_seen_to_close(self):
         publish(self.models / "m/1", {"model.mlasm": constant(1, ELEMENTS)})

@@ -60,16 +60,17 @@ class Turns:
     """The streams of one session. Each holds the session until its run has ended."""
 
     def __init__(self) -> None:
-        self._streams: list[weakref.ref[Stream]] = []
-        self._lock = threading.Lock()
+        # No lock, which a fork could leave held. Each change to a set is atomic.
+        self._streams: set[weakref.ref[Stream]] = set()
 
     def add(self, stream: "Stream") -> None:
         stream._note_reader()
-        with self._lock:
-            self._streams = [*self.open_streams(), weakref.ref(stream)]
+        self._streams.add(weakref.ref(stream, self._streams.discard))
 
     def open_streams(self) -> list[weakref.ref["Stream"]]:
-        return [ref for ref in self._streams if (stream := ref()) and stream._run]
+        return [
+            ref for ref in self._streams.copy() if (stream := ref()) and stream._run
+        ]
 
 
 # The sessions' streams that this task has read, or one that started it.

@@ -8,9 +8,10 @@ import time
 import unittest
 from unittest import mock
 
-import mlrt
 import numpy as np
 from programs import SQUARES, assemble, identity
+
+import mlrt
 
 DRAW = "func @main() -> (y: f64[2]) {\n %y = random_normal [2] {dtype = f64}\n return %y\n}"
 FIVE = {"n": 5, "bad": -1}

@@ -40,6 +40,12 @@ class InvalidTest(harness.ModelTest):
         self.expect("DepthToSpace", [ones(0, 5, 1, 1)], blocksize=2)
         self.expect("Upsample", [ones(4), f32([0.5])], opset=9)
 
+    def test_chances(self):
+        for ratio in (-1, 1, np.nan):
+            self.expect("Dropout", [ones(3), np.array(ratio, f32), np.array(True)])
+        for row in ([np.nan, 0], [np.inf, 0], [-np.inf, -np.inf]):
+            self.expect("Multinomial", [f32([[0, 0], row])])
+
     def test_splits(self):
         self.expect("Split", [ones(5)], num_outputs=2, opset=13)
         self.expect("Split", [ones(5), i64([2, -1])], num_outputs=2)

@@ -192,6 +192,15 @@ class ErrorsTest(unittest.TestCase):
             g.run(y, x=ROWS)
         self.assertIn("[too small] [1 2 3...] [5]", str(failure.exception))
 
+    def test_a_check_of_numbers_holds_though_nothing_reads_it(self):
+        g = Graph()
+        check = g.function(lambda f, x: [x, "^" + f.CheckNumerics(x, message="odd")])
+        y = g.PartitionedCall(g.input("x"), f=check)
+        self.assertEqual(g.run(y, x=f32(1)), 1)
+        with self.assertRaises(Failed) as failure:
+            g.run(y, x=f32(NAN))
+        self.assertIn("odd", str(failure.exception))
+
     def test_a_check_of_shapes_is_batched(self):
         g = Graph()
 
