@@ -17,6 +17,8 @@ class DataflowBuilder {
         graph_(graph),
         tensor_of_(body_.values.size(), -1) {
     graph.num_operands = fused.num_operands();
+    graph.tensors.reserve(
+        std::min<size_t>(body_.values.size(), kMostFusedTensors));
     for (int i = 0; i < fused.num_operands(); ++i)
       Define(i, {.dtype = fused.dtype(i), .shape = fused.shape(i)});
   }
@@ -110,8 +112,13 @@ absl::Status InferBody(
     RuleContext rules(
         *node.op, *node.attributes, operands,
         absl::MakeSpan(&types[node.results[0]], node.results.size()));
-    if (absl::Status status = ApplyShapeRule(rules); !status.ok())
+    // The results are still unranked, so the rule itself is all that is needed.
+    if (absl::Status status = node.op->shapes(rules); !status.ok())
       return node.Blame(status);
+    for (int value : node.results) {
+      if (!types[value].shape.is_within_limit())
+        return node.Blame(TooManyElements(types[value].shape));
+    }
     visit(node, rules);
   }
   return absl::OkStatus();

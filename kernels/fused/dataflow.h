@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
@@ -13,7 +14,7 @@ namespace mlrt::internal {
 
 // Applies the shape rule of each op of the body, shows `visit` the outcome, and
 // gives the type of each of the body's values.
-using BodyTypes = absl::InlinedVector<Type, 16>;
+using BodyTypes = absl::InlinedVector<Type, 24>;
 absl::Status InferBody(
     const RuleContext& fused, BodyTypes& types,
     absl::FunctionRef<void(const Body::Node&, const RuleContext&)> visit);
@@ -63,7 +64,7 @@ struct Dataflow {
   Size SizeOfSome(uint64_t some_tensors) const;
 
   int num_operands = 0;  // They are the first tensors.
-  absl::InlinedVector<Tensor, 12> tensors;
+  std::vector<Tensor> tensors;
   absl::InlinedVector<uint8_t, 8> results;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -166,9 +167,11 @@ class FlatPlan::Builder {
     const Dataflow::Tensor& tensor = tensors_[t];
     if (tensor.is_input()) {
       places_[t] = {.base = static_cast<uint32_t>(t)};
-      if (t >= graph_.num_operands)
-        plan_.constants_.emplace_back(
-            t, static_cast<std::byte*>(const_cast<void*>(tensor.constant)));
+      if (t < graph_.num_operands) return;
+      if (plan_.constants_ == nullptr)
+        plan_.constants_ = std::make_unique<Constants>();
+      plan_.constants_->emplace_back(
+          t, static_cast<std::byte*>(const_cast<void*>(tensor.constant)));
     } else if (tensor.Is(Kind::kReshape)) {
       places_[t] = places_[tensor.operands[0]];
     } else if (tensor.Is(Kind::kSlice)) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -27,7 +28,9 @@ class FlatPlan {
                                         std::byte** __restrict bases) const {
     for (int i = 0; i < num_operands_; ++i)
       bases[i] = const_cast<std::byte*>(call.in<std::byte>(i));
-    for (const auto& [index, data] : constants_) bases[index] = data;
+    if (constants_ != nullptr) {
+      for (const auto& [index, data] : *constants_) bases[index] = data;
+    }
     for (int i = 0; i < num_results_; ++i) bases[kFirstResult + i] = call.out<std::byte>(i);
   }
 
@@ -67,7 +70,9 @@ class FlatPlan {
   };
 
   std::vector<Call> calls_;
-  std::vector<std::pair<int, std::byte*>> constants_;
+  // Behind a pointer, so that a plan fits inside its Kernel.
+  using Constants = std::vector<std::pair<int, std::byte*>>;
+  std::unique_ptr<Constants> constants_;
   int num_operands_;
   int num_results_;
 };

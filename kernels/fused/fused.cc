@@ -82,6 +82,14 @@ std::optional<std::vector<Strips>> CutIntoStrips(const Dataflow& graph) {
 absl::Status PrepareFused(PrepareContext& context) {
   constexpr uint64_t kAll = ~uint64_t{0};
   const std::optional<Dataflow> graph = Dataflow::Of(context);
+  if (graph) {
+    for (int i = 0; i < context.num_results(); ++i)
+      context.result(i).shape = graph->result(i).shape;
+    context.SetCost(graph->SizeOfSome(kAll).nanos +
+                    (kCallNanos - kNanosSavedByFusion) * graph->num_tensors());
+  } else {
+    MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
+  }
   if (graph && FitsOnePlan(*graph, kAll)) {
     return context.Bind([plan = FlatPlan(*graph, kAll)](KernelCall& call) {
       FlatPlan::Bases bases;

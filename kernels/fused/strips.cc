@@ -13,7 +13,7 @@ constexpr int64_t kStripBytes = kMostFusedRowBytes / 2;
 constexpr double kStripNanos = 20'000;
 
 // Gives the tensors in `with_rows` that many.
-Dataflow WithRows(Dataflow graph, uint64_t with_rows, int64_t rows) {
+const Dataflow& SetRows(Dataflow& graph, uint64_t with_rows, int64_t rows) {
   for (int t = 0; t < graph.num_tensors(); ++t) {
     Dataflow::Tensor& tensor = graph.tensors[t];
     if (!Has(with_rows, t)) continue;
@@ -114,17 +114,15 @@ std::optional<Strips> Strips::Cut(const Dataflow& graph, int first,
   }
   covered |= results;
   const uint64_t needed = graph.NeededBy(results);
-  if (FitsOnePlan(graph, needed))
-    return Strips(graph, results, MergedAxes(), 1);
-
   Dataflow row = graph;
+  if (FitsOnePlan(row, needed)) return Strips(row, results, MergedAxes(), 1);
   MergedAxes axes;
   if (is_elementwise) {
     axes = CutAnywhere(row, needed, shape);
   } else if (const auto with_rows =
                  rows == 1 ? std::nullopt
                            : TensorsWithRows(graph, results, rows)) {
-    row = WithRows(graph, *with_rows, 1);
+    SetRows(row, *with_rows, 1);
     axes.AddOuter(rows, *with_rows);
   }
   if (!FitsOnePlan(row, needed)) return std::nullopt;
@@ -137,16 +135,17 @@ std::optional<Strips> Strips::Cut(const Dataflow& graph, int first,
   return Strips(row, results, axes, std::min(strip_rows, axes.dims[0]));
 }
 
-Strips::Strips(const Dataflow& row, uint64_t results, const MergedAxes& axes,
+Strips::Strips(Dataflow& row, uint64_t results, const MergedAxes& axes,
                int64_t strip_rows)
     : axes_(axes),
       num_whole_(axes.dims[0] / strip_rows),
       ranges_(CountStrips(axes, strip_rows),
               static_cast<double>(strip_rows) *
                   row.SizeOfSome(row.NeededBy(results)).nanos),
-      whole_(WithRows(row, axes.varying[0], strip_rows), results) {
+      whole_(SetRows(row, axes.varying[0], strip_rows), results) {
   if (const int64_t rest = axes.dims[0] % strip_rows; rest != 0)
-    rest_.emplace(WithRows(row, axes.varying[0], rest), results);
+    rest_.emplace(SetRows(row, axes.varying[0], rest), results);
+  SetRows(row, axes.varying[0], 1);
   axes_.dims[0] = CeilDiv(axes.dims[0], strip_rows);
   const auto add = [&](int base, int t) {
     Moving moving = {.base = base};

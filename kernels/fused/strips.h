@@ -37,7 +37,7 @@ class Strips {
   // `row` has the shapes for one row. Axis 0 of `axes` counts the rows, which
   // are axis 0 of the tensors that have it. The others count lines of such
   // rows.
-  Strips(const Dataflow& row, uint64_t results, const MergedAxes& axes,
+  Strips(Dataflow& row, uint64_t results, const MergedAxes& axes,
          int64_t strip_rows);
 
   MergedAxes axes_;    // Axis 0 counts strips.

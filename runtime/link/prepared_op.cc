@@ -36,9 +36,9 @@ absl::Status PreparedOp::Prepare(const Function& function,
     MLRT_ASSIGN_OR_RETURN(packed, op.packing->Get());
   }
   PrepareContext context(arguments.context(), packed, kernel);
-  MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
+  if (!context.op().takes_body) MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
   MLRT_RETURN_IF_ERROR(context.op().prepare(context));
-  cost = static_cast<int32_t>(std::min(EstimateCost(context), 1e9));
+  cost = static_cast<int32_t>(std::min(context.cost(), 1e9));
   fills_results = context.fills_results();
 
   for (int i = 0; fills_results && i < context.num_results(); ++i) {

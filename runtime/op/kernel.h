@@ -170,7 +170,8 @@ class Kernel {
 };
 
 // What `prepare` sees: the real shapes of the operands, and the results as the
-// `shapes` rule left them. It must end with one of the Bind functions.
+// `shapes` rule left them, except that an op with a body sets their shapes
+// itself. It must end with one of the Bind functions.
 class PrepareContext : public RuleContext {
  public:
   PrepareContext(const RuleContext& rules, const PackedConstant* packed,
@@ -203,11 +204,16 @@ class PrepareContext : public RuleContext {
     return static_cast<const Packed*>(packed_);
   }
 
+  // For an op that learns its cost as it prepares, and so spares its rule.
+  void SetCost(double nanos) { cost_ = kCallNanos + nanos; }
+  double cost() const { return cost_ > 0 ? cost_ : EstimateCost(*this); }
+
   bool fills_results() const { return fills_results_; }
 
  private:
   const PackedConstant* packed_;
   Kernel& kernel_;
+  double cost_ = 0;
   bool fills_results_ = false;
 };
 
