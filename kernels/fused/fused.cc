@@ -82,15 +82,17 @@ std::optional<std::vector<Strips>> CutIntoStrips(const Dataflow& graph) {
 absl::Status PrepareFused(PrepareContext& context) {
   constexpr uint64_t kAll = ~uint64_t{0};
   const std::optional<Dataflow> graph = Dataflow::Of(context);
+  const Dataflow::Size size =
+      graph ? graph->SizeOfSome(kAll) : Dataflow::Size();
   if (graph) {
     for (int i = 0; i < context.num_results(); ++i)
       context.result(i).shape = graph->result(i).shape;
-    context.SetCost(graph->SizeOfSome(kAll).nanos +
+    context.SetCost(size.nanos +
                     (kCallNanos - kNanosSavedByFusion) * graph->num_tensors());
   } else {
     MLRT_RETURN_IF_ERROR(ApplyShapeRule(context));
   }
-  if (graph && FitsOnePlan(*graph, kAll)) {
+  if (graph && FitsOnePlan(size)) {
     return context.Bind([plan = FlatPlan(*graph, kAll)](KernelCall& call) {
       FlatPlan::Bases bases;
       plan.FindBases(call, bases);

@@ -93,8 +93,7 @@ int64_t CountStrips(const MergedAxes& axes, int64_t strip_rows) {
 
 }  // namespace
 
-bool FitsOnePlan(const Dataflow& graph, uint64_t tensors) {
-  const Dataflow::Size size = graph.SizeOfSome(tensors);
+bool FitsOnePlan(const Dataflow::Size& size) {
   return std::max(size.bytes, size.largest_input) <= kMostFusedRowBytes;
 }
 
@@ -115,7 +114,8 @@ std::optional<Strips> Strips::Cut(const Dataflow& graph, int first,
   covered |= results;
   const uint64_t needed = graph.NeededBy(results);
   Dataflow row = graph;
-  if (FitsOnePlan(row, needed)) return Strips(row, results, MergedAxes(), 1);
+  if (FitsOnePlan(row.SizeOfSome(needed)))
+    return Strips(row, results, MergedAxes(), 1, 0);
   MergedAxes axes;
   if (is_elementwise) {
     axes = CutAnywhere(row, needed, shape);
@@ -125,23 +125,23 @@ std::optional<Strips> Strips::Cut(const Dataflow& graph, int first,
     SetRows(row, *with_rows, 1);
     axes.AddOuter(rows, *with_rows);
   }
-  if (!FitsOnePlan(row, needed)) return std::nullopt;
   const Dataflow::Size size = row.SizeOfSome(needed);
+  if (!FitsOnePlan(size)) return std::nullopt;
   const int64_t most_rows =
       std::min(kStripBytes / std::max(size.bytes, int64_t{4}),
                static_cast<int64_t>(kStripNanos / std::max(size.nanos, 1.0)));
   const auto strip_rows =
       static_cast<int64_t>(std::bit_floor<uint64_t>(most_rows | 1));
-  return Strips(row, results, axes, std::min(strip_rows, axes.dims[0]));
+  return Strips(row, results, axes, std::min(strip_rows, axes.dims[0]),
+                size.nanos);
 }
 
 Strips::Strips(Dataflow& row, uint64_t results, const MergedAxes& axes,
-               int64_t strip_rows)
+               int64_t strip_rows, double row_nanos)
     : axes_(axes),
       num_whole_(axes.dims[0] / strip_rows),
       ranges_(CountStrips(axes, strip_rows),
-              static_cast<double>(strip_rows) *
-                  row.SizeOfSome(row.NeededBy(results)).nanos),
+              static_cast<double>(strip_rows) * row_nanos),
       whole_(SetRows(row, axes.varying[0], strip_rows), results) {
   if (const int64_t rest = axes.dims[0] % strip_rows; rest != 0)
     rest_.emplace(SetRows(row, axes.varying[0], rest), results);
@@ -168,15 +168,24 @@ Strips::Strips(Dataflow& row, uint64_t results, const MergedAxes& axes,
 
 absl::Status Strips::Run(KernelCall& call) const {
   return ranges_.ForEach(call.host(), [&](int64_t begin, int64_t end) {
+    FlatPlan::Bases bases;
+    const int64_t line_length = axes_.dims[0];
+    int64_t place = begin % line_length;
     for (int64_t strip = begin; strip < end; ++strip) {
-      FlatPlan::Bases bases;
-      whole_.FindBases(call, bases);
-      int64_t left = strip;
-      for (int axis = 0; left > 0; left /= axes_.dims[axis++]) {
+      if (strip == begin || place == 0) {
+        whole_.FindBases(call, bases);
+        for (int64_t left = strip, axis = 0; left > 0;
+             left /= axes_.dims[axis++]) {
+          for (const Moving& moving : moving_)
+            bases[moving.base] +=
+                left % axes_.dims[axis] * moving.strides[axis];
+        }
+      } else {
         for (const Moving& moving : moving_)
-          bases[moving.base] += left % axes_.dims[axis] * moving.strides[axis];
+          bases[moving.base] += moving.strides[0];
       }
-      (strip % axes_.dims[0] < num_whole_ ? whole_ : *rest_).Run(bases);
+      (place < num_whole_ ? whole_ : *rest_).Run(bases);
+      if (++place == line_length) place = 0;
     }
   });
 }

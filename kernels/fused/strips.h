@@ -13,8 +13,8 @@
 
 namespace mlrt::internal {
 
-// Whether one plan can compute these tensors whole.
-bool FitsOnePlan(const Dataflow& graph, uint64_t tensors);
+// Whether one plan can compute that much at once.
+bool FitsOnePlan(const Dataflow::Size& size);
 
 // Computes results that are too large for one plan, in strips of rows that stay
 // in the first-level cache. A tensor is computed only as often as it differs.
@@ -38,7 +38,7 @@ class Strips {
   // are axis 0 of the tensors that have it. The others count lines of such
   // rows.
   Strips(Dataflow& row, uint64_t results, const MergedAxes& axes,
-         int64_t strip_rows);
+         int64_t strip_rows, double row_nanos);
 
   MergedAxes axes_;    // Axis 0 counts strips.
   int64_t num_whole_;  // The strips of a line that have all their rows.
