@@ -57,9 +57,9 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-def recurrent(op: str, gates: int, **attributes: int) -> Graph:
-    """Two layers of 256 units over 200 steps, as torch.nn.LSTM and GRU export."""
-    g, x, size = Graph(200, 1, 256), "x", 256
+def recurrent(op: str, gates: int, size: int, batch: int, **attributes: int) -> Graph:
+    """Two layers over 200 steps, as torch.nn.LSTM and GRU export."""
+    g, x = Graph(200, batch, size), "x"
     for _ in range(2):
         w, r = (g.normal(1, gates * size, size, fan_in=size) for _ in range(2))
         bias = g.normal(1, 2 * gates * size, fan_in=size)
@@ -124,8 +124,11 @@ def convolutions() -> Graph:
 
 
 LAYERS: dict[str, Callable[[], Graph]] = {
-    "lstm_op": lambda: recurrent("LSTM", 4),
-    "gru_op": lambda: recurrent("GRU", 3, linear_before_reset=1),
+    "lstm_op": lambda: recurrent("LSTM", 4, 256, 1),
+    "gru_op": lambda: recurrent("GRU", 3, 256, 1, linear_before_reset=1),
+    "small_lstm_op": lambda: recurrent("LSTM", 4, 64, 1),
+    "batched_lstm_op": lambda: recurrent("LSTM", 4, 256, 16),
+    "batched_gru_op": lambda: recurrent("GRU", 3, 256, 16, linear_before_reset=1),
     "convolutions": convolutions,
     "encoder": lambda: encoder(is_int8=False),
     "int8_encoder": lambda: encoder(is_int8=True),
