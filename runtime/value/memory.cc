@@ -159,10 +159,19 @@ struct MemoryBudget::Credits {
     char padding[2 * kAlignment - sizeof(bytes)];
   };
 
-  Credits(int threads, int64_t limit)
-      // Filling a larger block takes far longer than a shared counter does.
-      : most(std::min<int64_t>(512 << 10, limit / 16 / threads)),
-        by_slot(threads) {}
+  explicit Credits(int threads) : by_slot(threads) {}
+
+  // A thread that only frees would hoard its credit, so all of them together
+  // may have only half of the run's peak.
+  void Allow(int64_t peak, int64_t limit) {
+    // Filling a larger block takes far longer than a shared counter does.
+    const int64_t allowed = std::min<int64_t>(
+        512 << 10, std::min(peak / 2, limit / 16) / std::ssize(by_slot));
+    // Every release reads it, so it changes seldom.
+    const int64_t before = most.load(std::memory_order_relaxed);
+    if (allowed > before + before / 8)
+      most.store(allowed, std::memory_order_relaxed);
+  }
 
   std::atomic<int64_t>& Mine() {
     return by_slot[ThisThreadSlot() % by_slot.size()].bytes;
@@ -181,7 +190,9 @@ struct MemoryBudget::Credits {
     std::atomic<int64_t>& mine = Mine();
     int64_t credit = mine.load(std::memory_order_relaxed);
     do {
-      if (credit == kClosed || bytes > most - credit) return false;
+      if (credit == kClosed ||
+          bytes > most.load(std::memory_order_relaxed) - credit)
+        return false;
     } while (!mine.compare_exchange_weak(credit, credit + bytes,
                                          std::memory_order_release,
                                          std::memory_order_relaxed));
@@ -197,7 +208,7 @@ struct MemoryBudget::Credits {
     return total;
   }
 
-  const int64_t most;
+  std::atomic<int64_t> most = 0;
   std::vector<Credit> by_slot;
   // Held while credit is on its way back, when those bytes only seem used.
   absl::Mutex closing;
@@ -219,7 +230,8 @@ MemoryBudget::~MemoryBudget() { delete credits_.load(); }
 void MemoryBudget::SpreadOver(int threads) {
   Credits* none = credits_.load(std::memory_order_relaxed);
   if (none != nullptr) return;
-  auto* credits = new Credits(threads, limit_);
+  auto* credits = new Credits(threads);
+  credits->Allow(peak(), limit_);
   if (!credits_.compare_exchange_strong(none, credits)) delete credits;
 }
 
@@ -289,7 +301,11 @@ bool MemoryBudget::TryHold(int64_t bytes) {
     return false;
   }
   // Racing threads may each miss the other's peak, which is only a statistic.
-  if (used > peak()) peak_.store(used, std::memory_order_relaxed);
+  if (used > peak()) {
+    peak_.store(used, std::memory_order_relaxed);
+    if (Credits* const credits = credits_.load(std::memory_order_acquire))
+      credits->Allow(used, limit_);
+  }
   return true;
 }
 

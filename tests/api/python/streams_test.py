@@ -108,8 +108,7 @@ class KeepNothingTest(unittest.TestCase):
             return stats.peak_memory
 
         self.assertGreater(peak(1000, True), 1_000_000)
-        # The peak includes up to 512 KiB of credit for each of the two threads.
-        self.assertLess(peak(5000, False), 800_000 + 2 * 2**19)
+        self.assertLess(peak(2000, False), 800_000)
 
     def test_memory_is_flat_in_each_form_of_loop(self):
         for text, optimize, window in itertools.product(

@@ -285,12 +285,9 @@ class ScanTest(models.DriveTest):
         for model in models.forms(step, scan="x").values():
             stats = mlrt.RunStats()
             inputs = {"x": self.floats(2000, 1)}
-            # The threads' credit counts in the peak, and is a 16th of the limit.
-            steps = model.stream(
-                inputs, keep=False, stats=stats, parallel_iterations=2, max_memory=2**22
-            )
+            steps = model.stream(inputs, keep=False, stats=stats, parallel_iterations=2)
             self.assertEqual(sum(1 for _ in steps), 2000)
-            self.assertLess(stats.peak_memory, 800_000 + 2**18)
+            self.assertLess(stats.peak_memory, 800_000)
 
     def test_streams_in_each_form(self):
         for model in models.forms(RECURRENT, **DRIVEN).values():

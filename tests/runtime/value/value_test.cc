@@ -190,6 +190,8 @@ TEST_F(ListTest, DoesWithoutTheRoomThatOthersHold) {
 TEST(BudgetTest, CreditServesItsThreadAndNeverCausesARefusal) {
   constexpr int64_t kLimit = 1 << 20;
   MemoryBudget* const budget = MemoryBudget::Open(kLimit);
+  ASSERT_TRUE(budget->TryCharge(8000));
+  budget->Release(8000);
   budget->SpreadOver(4);
   for (int round = 0; round < 3; ++round) {
     for (size_t slot = 0; slot < 4; ++slot) {
@@ -204,6 +206,22 @@ TEST(BudgetTest, CreditServesItsThreadAndNeverCausesARefusal) {
   // What outlives the run frees the budget.
   budget->Close();
   budget->Release(kLimit);
+  SetThisThreadSlot(0);
+}
+
+TEST(BudgetTest, ThreadsThatOnlyFreeAtMostDoubleThePeak) {
+  MemoryBudget* const budget = MemoryBudget::Open(int64_t{1} << 40);
+  budget->SpreadOver(8);
+  ASSERT_TRUE(budget->TryCharge(99'000));
+  for (size_t row = 0; row < 10'000; ++row) {
+    SetThisThreadSlot(0);
+    ASSERT_TRUE(budget->TryCharge(1000));
+    SetThisThreadSlot(1 + row % 7);
+    budget->Release(1000);
+  }
+  EXPECT_LE(budget->peak(), 2 * 100'000);
+  budget->Close();
+  budget->Release(99'000);
   SetThisThreadSlot(0);
 }
 
