@@ -370,11 +370,12 @@ int64_t Admission::GiveTrials(int64_t now) {
       kShortestTrial * (std::ssize(seated_) + num_overstayers_ + 1) / places_,
       age / kTrialShare);
   const int most_seated = places_ + std::max(places_ / 4, 1);
+  double taken = PlacesTaken(/*counts_trials=*/true);
   int candidates = 0;
-  for (auto behind = waiting_.end(); behind != waiting_.begin() &&
-                                     PlacesTaken(/*counts_trials=*/true) + 1 <=
-                                         most_seated + kRoundingError &&
-                                     candidates++ < kMostCandidates;) {
+  for (auto behind = waiting_.end();
+       behind != waiting_.begin() &&
+       taken + 1 <= most_seated + kRoundingError &&
+       candidates++ < kMostCandidates;) {
     Ticket& ticket = *std::prev(behind);
     if (!ticket.terms_.may_start_again ||
         nanos < kNextTrialFactor * ticket.trial_nanos_ ||
@@ -385,6 +386,7 @@ int64_t Admission::GiveTrials(int64_t now) {
     ticket.trial_nanos_ = nanos;
     ticket.owner_.SetTimer(now + nanos);
     Seat(ticket, Ticket::State::kOnTrial, now);
+    taken += 1;
   }
   return now + age / 2;
 }
