@@ -1,6 +1,7 @@
 // Has a loop add to a cache in place, along any axis. It carries a buffer with
 // room to spare and a length instead, and `attention` reads that buffer as it
-// is. A cache that any other op reads would have to be copied anyway.
+// is. So no op is prepared again until the buffer is full. A cache that any
+// other op reads would have to be copied anyway.
 //
 // Reshapes and transposes between the cache and its readers move to the new
 // rows, so the buffer has the layout that is read.
@@ -54,6 +55,14 @@ std::optional<int> AxisAfter(const Function& function, const Instruction& op,
     const std::vector<int> order = PermutationOf(function, op);
     if (order.empty()) return std::nullopt;
     return std::ranges::find(order, axis) - order.begin();
+  }
+  if (op.IsOp("unsqueeze")) {
+    std::optional<std::vector<int>> added =
+        NamedAxes(function, op, function.type(op.results[0]).shape.rank());
+    if (!added) return std::nullopt;
+    std::ranges::sort(*added);
+    for (int one : *added) axis += one <= axis ? 1 : 0;
+    return axis;
   }
   if (!op.IsOp("reshape") || SettingsOf(op).Int("copy_zeros") == 0 ||
       !function.values[op.operands[1]].is_constant())
@@ -130,9 +139,10 @@ std::optional<Cache> FindCache(const Function& function, const Region& body,
     }
     return true;
   };
-  // With no longer axis before it, `concat` grows in place by itself.
+  // With no longer axis before it, `concat` grows in place by itself, and keeps
+  // its room when the loop ends.
   const bool needs_buffer =
-      !is_concat || change != nullptr ||
+      !ops.empty() || !is_concat || change != nullptr ||
       std::count(shape.begin(), shape.begin() + axis, 1) < axis;
   if (!needs_buffer || !std::ranges::all_of(ops, takes_buffer))
     return std::nullopt;
@@ -181,11 +191,16 @@ class Grower {
       if (change != nullptr && change->IsOp("reshape")) {
         x = ReshapeRows(x, axis, function_.type(value).shape);
       } else if (change != nullptr) {
-        x = Op("transpose", {x}, change->attributes);
+        x = change->IsOp("transpose") ? Op("transpose", {x}, change->attributes)
+                                      : Op("unsqueeze", {x, AxesOf(*change)});
       }
       visit(x);
     }
     return x;
+  }
+
+  Ints AxesOf(const Instruction& unsqueeze) const {
+    return function_.values[unsqueeze.operands[1]].constant.ToInts();
   }
 
   // With no -1, which an empty cache could not resolve.
@@ -312,6 +327,10 @@ class Grower {
       if (change.IsOp("reshape")) {
         x = ReshapeRows(x, cache.layouts[i].axis,
                         function_.type(cache.layouts[i - 1].value).shape);
+        continue;
+      }
+      if (change.IsOp("unsqueeze")) {
+        x = Op("squeeze", {x, AxesOf(change)});
         continue;
       }
       const std::vector<int> order = PermutationOf(function_, change);

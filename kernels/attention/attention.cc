@@ -42,7 +42,11 @@ absl::Status Shapes(RuleContext& context) {
 }
 
 absl::Status Prepare(PrepareContext& context) {
-  if (context.result().shape.num_elements() == 0) return context.BindNothing();
+  if (context.result().shape.num_elements() == 0) {
+    return context.Bind([counts = Counts(context)](KernelCall& call) {
+      return counts.Read(call).status();
+    });
+  }
   MLRT_ASSIGN_OR_RETURN(const Sizes sizes, Sizes::Of(context));
   return BindKernel(context, sizes);
 }
@@ -50,8 +54,7 @@ absl::Status Prepare(PrepareContext& context) {
 // A cost may be asked for shapes that are guesses, and do not fit together.
 Sizes RoughSizes(const RuleContext& context) {
   const Shape result = ShapeByHead(context, kResult);
-  const Shape keys = ShapeByHead(context, kKeys);
-  // Their number may be unknown even then.
+  const Shape keys = StoredShape(context, kKeys);
   return {result[0], result[1], result[2], std::max<int64_t>(keys[2], 1),
           keys[3],   result[3]};
 }
@@ -67,7 +70,9 @@ double Cost(const RuleContext& context) {
 }
 
 double Operations(const RuleContext& context) {
-  const Sizes sizes = RoughSizes(context);
+  Sizes sizes = RoughSizes(context);
+  if (context.num_operands() > kNumKeys && context.value(kNumKeys) != nullptr)
+    sizes.keys = context.value(kNumKeys)->IntAt(0);
   return 2 * Pairs(sizes) *
          static_cast<double>(sizes.key_size + sizes.value_size);
 }
@@ -114,6 +119,10 @@ void AddAttentionOps(OpRegistry& registry) {
       .prepare = attention::Prepare,
       .cost = attention::Cost,
       .operations = attention::Operations,
+      .may_fail =
+          [](const RuleContext& context) {
+            return context.num_operands() > attention::kNumKeys;
+          },
   });
 }
 

@@ -45,6 +45,7 @@ class Attention {
  public:
   Attention(const PrepareContext& context, const Sizes& sizes)
       : sizes_(sizes),
+        counts_(context),
         scale_(static_cast<float>(context.Float("scale"))),
         soft_cap_(static_cast<float>(context.Float("soft_cap"))),
         fill_(static_cast<float>(context.Float("fill"))),
@@ -73,12 +74,22 @@ class Attention {
                     (1 + static_cast<int64_t>(kLongestTileNanos / block_nanos));
   }
 
-  absl::Status operator()(KernelCall& call) const;
+  absl::Status operator()(KernelCall& call) const {
+    if (!counts_.are_given()) return Run(call);
+    MLRT_ASSIGN_OR_RETURN(const Counts::Keys keys, counts_.Read(call));
+    Attention counted = *this;
+    counted.sizes_.keys = keys.count;
+    if (keys.are_all_one) counted.steps_[kKeys].per_time = 0;
+    return counted.Run(call);
+  }
 
  private:
   class Tile;
 
+  absl::Status Run(KernelCall& call) const;
+
   Sizes sizes_;
+  Counts counts_;
   float scale_;
   float soft_cap_;
   float fill_;
@@ -226,6 +237,17 @@ class Attention::Tile {
     product.b_stride = size;
   }
 
+  // Between two tokens, the weights push a cache out to memory. With a few
+  // rows, too few of the products' own loads are in flight to hide that.
+  void Fetch(Operand operand, int64_t key, int64_t count, int64_t size) const {
+    const Steps& steps = a_.steps_[operand];
+    const float* row = call_.in<float>(operand) + steps.Of(sample_, head_, key);
+    for (int64_t i = 0; i < count; ++i, row += steps.per_time) {
+      for (int64_t j = 0; j < size; j += kAlignment / sizeof(float))
+        __builtin_prefetch(row + j);
+    }
+  }
+
   void AddBlock(int64_t begin, int64_t end) {
     int64_t first = 0;
     int64_t last = num_rows_;
@@ -245,6 +267,11 @@ class Attention::Tile {
     const int64_t count = highest - lowest;
     if (count <= 0) return;
 
+    if (a_.layout_ == Layout::kDots && a_.widen_ == nullptr &&
+        last - first > 1) {
+      Fetch(kKeys, lowest, count, key_size_);
+      Fetch(kValues, lowest, count, value_size_);
+    }
     simd::Product<float> product = {.a = queries_ + first * key_size_,
                                     .c = scores_,
                                     .rows = last - first,
@@ -321,7 +348,7 @@ class Attention::Tile {
   int64_t num_rows_;
 };
 
-absl::Status Attention::operator()(KernelCall& call) const {
+absl::Status Attention::Run(KernelCall& call) const {
   const int64_t tiles =
       sizes_.batch * (sizes_.heads / group_) * tiles_per_group_;
   Value saved;

@@ -14,6 +14,16 @@ bool Differ(int64_t a, int64_t b) {
   return a != b && a != kUnknownDim && b != kUnknownDim;
 }
 
+absl::Status CheckCount(int64_t count, int64_t stored) {
+  if (count >= 0 && count <= stored) return absl::OkStatus();
+  return Invalid("there are not ", count, " keys and values");
+}
+
+absl::Status CheckValues(int64_t keys, int64_t values) {
+  if (!Differ(keys, values)) return absl::OkStatus();
+  return Invalid("there are ", keys, " keys, but ", values, " values");
+}
+
 // How many heads the keys or the values stand for.
 absl::StatusOr<int64_t> HeadsServed(const RuleContext& context, int64_t own,
                                     int64_t of_queries) {
@@ -37,8 +47,6 @@ bool HasTimeFirst(const RuleContext& context, Operand operand) {
          (context.Int("time_first") >> bit & 1) != 0;
 }
 
-namespace {
-
 Shape StoredShape(const RuleContext& context, Operand operand) {
   if (operand != kResult && operand >= context.num_operands())
     return {1, 1, 1, operand == kSpans ? 2 : 1};
@@ -46,10 +54,17 @@ Shape StoredShape(const RuleContext& context, Operand operand) {
       operand == kResult ? context.result().shape : context.shape(operand);
   if (!shape.has_rank()) return Shape::OfRank(4);
   if (operand == kSpans) return shape.WithAxis(1, 1);
-  while (shape.rank() < 4) shape = shape.WithAxis(0, 1);
+  if (const int rank = shape.rank(); rank < 4) {
+    Shape padded = {1, 1, 1, 1};
+    for (int axis = 0; axis < rank; ++axis)
+      padded[4 - rank + axis] = shape[axis];
+    return padded;
+  }
   if (HasTimeFirst(context, operand)) std::swap(shape[1], shape[2]);
   return shape;
 }
+
+namespace {
 
 // How many of the keys or values count, if the op is told.
 std::optional<int64_t> CountOf(const RuleContext& context, Operand operand) {
@@ -57,7 +72,7 @@ std::optional<int64_t> CountOf(const RuleContext& context, Operand operand) {
   if ((operand != kKeys && operand != kValues) ||
       count >= context.num_operands())
     return std::nullopt;
-  const Value* const value = context.value(count);
+  const Value* const value = context.constant(count);
   return value != nullptr && value->is_scalar() ? value->IntAt(0) : kUnknownDim;
 }
 
@@ -71,15 +86,14 @@ Shape ShapeByHead(const RuleContext& context, Operand operand) {
 
 absl::StatusOr<Sizes> Sizes::Of(const RuleContext& context) {
   for (int i = kNumKeys; i < context.num_operands(); ++i) {
-    const Value* const count = context.value(i);
+    const Value* const count = context.constant(i);
     MLRT_RETURN_IF_ERROR(
         context.Expect(context.shape(i).rank() <= 0, i, "a scalar"));
     if (count == nullptr) continue;
     const int64_t stored =
         StoredShape(context, i == kNumKeys ? kKeys : kValues)[2];
-    if (count->IntAt(0) < 0 ||
-        count->IntAt(0) > (stored < 0 ? kMaxElements : stored))
-      return Invalid("there are not ", count->IntAt(0), " keys and values");
+    MLRT_RETURN_IF_ERROR(
+        CheckCount(count->IntAt(0), stored < 0 ? kMaxElements : stored));
   }
   for (int i = 0; i < std::min<int>(context.num_operands(), kNumKeys); ++i) {
     const int rank = context.shape(i).rank();
@@ -109,14 +123,33 @@ absl::StatusOr<Sizes> Sizes::Of(const RuleContext& context) {
         Shape{v[0], value_heads, 1, 1}}) {
     MLRT_ASSIGN_OR_RETURN(scores, Broadcast(scores, other));
   }
-  if (Differ(scores[3], v[2]))
-    return Invalid("there are ", scores[3], " keys, but ", v[2], " values");
+  MLRT_RETURN_IF_ERROR(CheckValues(scores[3], v[2]));
   return Sizes{scores[0],
                scores[1],
                scores[2],
                std::max(scores[3], v[2]),
                std::max(q[3], k[3]),
                v[3]};
+}
+
+Counts::Counts(const RuleContext& context)
+    : num_operands_(context.num_operands()),
+      stored_{StoredShape(context, kKeys)[2], StoredShape(context, kValues)[2]},
+      in_masks_(StoredShape(context, kBias)[3]) {
+  if (in_masks_ == 1) in_masks_ = StoredShape(context, kVisible)[3];
+}
+
+absl::StatusOr<Counts::Keys> Counts::Read(const KernelCall& call) const {
+  int64_t counts[] = {stored_[0], stored_[1]};
+  for (int i = 0; kNumKeys + i < num_operands_; ++i) {
+    counts[i] = *call.in<int64_t>(kNumKeys + i);
+    MLRT_RETURN_IF_ERROR(CheckCount(counts[i], stored_[i]));
+  }
+  const int64_t scores = counts[0] == 1 ? in_masks_ : counts[0];
+  if (in_masks_ != 1 && in_masks_ != scores)
+    return Invalid("there are ", scores, " keys, but a mask has ", in_masks_);
+  MLRT_RETURN_IF_ERROR(CheckValues(scores, counts[1]));
+  return Keys{scores, counts[0] == 1};
 }
 
 Steps::Steps(const RuleContext& context, Operand operand, int64_t all_heads) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
+#include "runtime/op/kernel.h"
 #include "runtime/op/rule_context.h"
 
 namespace mlrt::internal::attention {
@@ -27,6 +28,9 @@ bool HasTimeFirst(const RuleContext& context, Operand operand);
 
 // An operand's shape as [batch, heads, time, size]. That of the spans has a 1
 // for the heads.
+Shape StoredShape(const RuleContext& context, Operand operand);
+// The same without a cache's spare room. Where a count is no constant, the time
+// is unknown.
 Shape ShapeByHead(const RuleContext& context, Operand operand);
 
 // What the operands broadcast to. Any may be unknown.
@@ -39,6 +43,26 @@ struct Sizes {
   int64_t keys;
   int64_t key_size;
   int64_t value_size;
+};
+
+// The counts of a cache change with every token. So the kernel reads and checks
+// them, and the op need not be prepared again.
+class Counts {
+ public:
+  struct Keys {
+    int64_t count;     // For each query.
+    bool are_all_one;  // A single key broadcasts to that many.
+  };
+
+  explicit Counts(const RuleContext& context);
+
+  bool are_given() const { return num_operands_ > kNumKeys; }
+  absl::StatusOr<Keys> Read(const KernelCall& call) const;
+
+ private:
+  int num_operands_;
+  int64_t stored_[2];  // Keys and values.
+  int64_t in_masks_;
 };
 
 // Where an operand keeps its rows, in elements. Along an axis that broadcasts,

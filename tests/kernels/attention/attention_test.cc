@@ -333,6 +333,24 @@ absl::StatusOr<Value> AttendToSome(const std::vector<Value>& counts) {
   return RunBothWays("attention", operands);
 }
 
+TEST(AttentionTest, CountsMustSuitTheMasks) {
+  const auto attend = [](int64_t keys, int64_t values) {
+    std::vector<Value> operands = {
+        Column({1}),       Column({1, 50, 50}),
+        Column({2, 6, 9}), TensorOf<float>({2}, {0, std::log(3.0F)}),
+        Value::Of(true),   TensorOf<int64_t>({1, 1, 2}, {0, 9}),
+        Value::Of(keys),   Value::Of(values)};
+    return RunBothWays("attention", operands);
+  };
+  // One key broadcasts, so the bias alone decides.
+  EXPECT_THAT(ElementsOf<float>(attend(1, 2).value()),
+              ElementsAre(testing::FloatNear(5, 1e-5)));
+  EXPECT_THAT(ElementsOf<float>(attend(2, 2).value()),
+              ElementsAre(testing::FloatNear(6, 1e-5)));
+  EXPECT_THAT(attend(3, 3), FailsWith("3 keys, but a mask has 2"));
+  EXPECT_THAT(attend(1, 1), FailsWith("2 keys, but 1 values"));
+}
+
 TEST(AttentionTest, RefusesCountsThatDoNotFit) {
   const auto count = Value::Of<int64_t>;
   EXPECT_THAT(ElementsOf<float>(AttendToSome({count(2), count(2)}).value()),

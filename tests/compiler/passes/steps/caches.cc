@@ -109,6 +109,14 @@ class Layer {
                  "copy_zeros = 1"),
            {batch_, new_rows_, heads_, size_}};
       MaybeRead(x);
+    } else if (heads_ == 1 && w_.OneIn(2)) {
+      order = {0, 1, 2, 3};
+      const bool has_batch = batch_ > 1 || w_.OneIn(2);
+      x = has_batch ? Append({batch_, new_rows_, size_}, 1)
+                    : Append({new_rows_, size_}, 0);
+      x = {w_.Op("unsqueeze", {x.name, has_batch ? "[-3]" : "[1, 0]"}),
+           {batch_, 1, new_rows_, size_}};
+      MaybeRead(x);
     } else {
       const Dims by_head = {batch_, heads_, new_rows_, size_};
       Dims dims;
