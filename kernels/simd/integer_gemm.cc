@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 // clang-format off
 #define MLRT_USES_INTEGER_DOTS
@@ -27,7 +28,7 @@ using Shorts = hn::ScalableTag<int16_t>;
 constexpr bool kHasDots = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
 constexpr int kMostRows = kLanes == 16 ? 6 : 4;
 // Those have two sums for each element.
-constexpr int kMostRoundedRows = kLanes == 16 ? 6 : 2;
+constexpr int kMostRoundedRows = kLanes == 16 ? 8 : 2;
 
 constexpr int64_t RoundUp(int64_t bytes) { return (bytes + 63) & -64; }
 
@@ -75,6 +76,16 @@ HWY_INLINE hn::Vec<D> Repeat(D d, const std::byte* word) {
   return hn::BitCast(d, hn::Set(Ints(), bits));
 }
 
+HWY_INLINE void AddDots(hn::Vec<UnsignedBytes> a, hn::Vec<Bytes> b,
+                        IntVector& sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+  // With the intrinsic, GCC keeps two copies of each sum, and moves them about.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::SumOfMulQuadAccumulate(Ints(), a, b, sum);
+#endif
+}
+
 // Adds the products of `count` words of each column.
 template <WeightFormat kFormat, int kRows, int kVectors>
 HWY_INLINE void AddWords(const std::byte* a, int64_t a_stride, int64_t odd,
@@ -102,7 +113,7 @@ HWY_INLINE void AddWords(const std::byte* a, int64_t a_stride, int64_t odd,
           const auto bytes = hn::BitCast(UnsignedBytes(), weights[v]);
           IntVector& sum = sums[i][v];
           if constexpr (kHasDots) {
-            sum = hn::SumOfMulQuadAccumulate(d, bytes, terms, sum);
+            AddDots(bytes, terms, sum);
           } else if constexpr (kIsNibbles) {
             // Products of nibbles are too small to saturate.
             sum = hn::Add(
@@ -252,8 +263,16 @@ void MultiplyExactly(const IntegerProduct& p) {
 
 struct RoundedBlock {
   float step;
-  float sum;  // Of the rounded terms.
+  // The sum of the rounded terms, or with HasOneZero(), what that zero point
+  // adds to a sum of products.
+  int32_t sum;
 };
+
+// Then each sum starts from that, which spares a multiply-add for each block.
+bool HasOneZero(const NarrowWeights& w) {
+  return w.zero_points.type == BlockNumbers::Type::kNone && w.offset >= 0 &&
+         w.offset <= 255;
+}
 
 int64_t PlaneBytes(const NarrowWeights& w) {
   return w.format == WeightFormat::kNibbles
@@ -266,8 +285,8 @@ int64_t RoundedRowBytes(const NarrowWeights& w) {
 }
 
 // Rounds the terms from `begin` up to `end` of one block, by its `step`.
-HWY_INLINE float RoundTerms(const float* row, int64_t begin, int64_t end,
-                            float step, int8_t* to) {
+HWY_INLINE int32_t RoundTerms(const float* row, int64_t begin, int64_t end,
+                              float step, int8_t* to) {
   const Floats d;
   const hn::Rebind<int8_t, Floats> bytes;
   const FloatVector inverse = hn::Set(d, step > 0 ? 1 / step : 0);
@@ -278,7 +297,7 @@ HWY_INLINE float RoundTerms(const float* row, int64_t begin, int64_t end,
     sums = hn::Add(sums, terms);
     hn::StoreU(hn::DemoteTo(bytes, terms), bytes, to);
   }
-  return static_cast<float>(hn::ReduceSum(Ints(), sums));
+  return hn::ReduceSum(Ints(), sums);
 }
 
 // NaN if a term is not finite, so that the product is NaN too.
@@ -301,6 +320,7 @@ void RoundRows(const NarrowWeights& w, const float* a, int64_t rows,
   constexpr int64_t kStep = hn::MaxLanes(Bytes());
   constexpr int64_t kChunk = 1024;
   const Planes<kFormat> planes(w.depth);
+  const int32_t factor = HasOneZero(w) ? -static_cast<int32_t>(w.offset) : 1;
   HWY_ALIGN int8_t rounded[kChunk + kStep];
   for (int64_t i = 0; i < rows; ++i, a += w.depth, to += RoundedRowBytes(w)) {
     auto* const blocks = reinterpret_cast<RoundedBlock*>(to + planes.end);
@@ -312,8 +332,8 @@ void RoundRows(const NarrowWeights& w, const float* a, int64_t rows,
       const int64_t last = HWY_MIN(first + kChunk, w.depth);
       for (int64_t k = first, block = k / w.block_size; k < last; ++block) {
         const int64_t end = HWY_MIN(last, (block + 1) * w.block_size);
-        blocks[block].sum +=
-            RoundTerms(a, k, end, blocks[block].step, rounded + (k - first));
+        blocks[block].sum += factor * RoundTerms(a, k, end, blocks[block].step,
+                                                 rounded + (k - first));
         k = end;
       }
       std::memset(rounded + (last - first), 0, kStep);
@@ -330,7 +350,7 @@ void Round(const NarrowWeights& w, const float* a, int64_t rows,
       : RoundRows<WeightFormat::kBytes>(w, a, rows, to);
 }
 
-template <WeightFormat kFormat, int kRows, int kPanels>
+template <WeightFormat kFormat, bool kHasOneZero, int kRows, int kPanels>
 HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
   constexpr int kVectors = 2 * kPanels;
   const Floats d;
@@ -345,10 +365,14 @@ HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
   }
   for (int64_t block = 0, word = 0; block < w.blocks;
        ++block, word += block_words) {
+    const auto row = [&](int i) HWY_ATTR -> const RoundedBlock& {
+      return reinterpret_cast<const RoundedBlock*>(a + i * p.a_stride +
+                                                   planes.end)[block];
+    };
     IntVector sums[kRows][kVectors];
     MLRT_UNROLLED for (int i = 0; i < kRows; ++i) {
-      MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) sums[i][v] =
-          hn::Zero(Ints());
+      const IntVector start = hn::Set(Ints(), kHasOneZero ? row(i).sum : 0);
+      MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) sums[i][v] = start;
     }
     AddWords<kFormat>(a + 4 * word, p.a_stride, planes.odd,
                       w.panels + panel * w.panel_bytes + word * kWordRowBytes,
@@ -356,13 +380,14 @@ HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
                       sums);
     const BlockScales<kVectors> s(w, panel, block);
     MLRT_UNROLLED for (int i = 0; i < kRows; ++i) {
-      const RoundedBlock& row = reinterpret_cast<const RoundedBlock*>(
-          a + i * p.a_stride + planes.end)[block];
       MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        totals[i][v] = hn::MulAdd(hn::NegMulAdd(s.zeros[v], hn::Set(d, row.sum),
-                                                hn::ConvertTo(d, sums[i][v])),
-                                  hn::Mul(s.scales[v], hn::Set(d, row.step)),
-                                  totals[i][v]);
+        FloatVector sum = hn::ConvertTo(d, sums[i][v]);
+        if constexpr (!kHasOneZero) {
+          sum = hn::NegMulAdd(
+              s.zeros[v], hn::ConvertTo(d, hn::Set(Ints(), row(i).sum)), sum);
+        }
+        totals[i][v] = hn::MulAdd(
+            sum, hn::Mul(s.scales[v], hn::Set(d, row(i).step)), totals[i][v]);
       }
     }
   }
@@ -372,26 +397,28 @@ HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
   }
 }
 
-template <WeightFormat kFormat, int kRows>
-constexpr auto kRoundedTile =
-    RoundedTile<kFormat, HWY_MIN(kRows, kMostRoundedRows), 1>;
-
-template <WeightFormat kFormat>
-void MultiplyRoundedRows(const NarrowWeights& w, const NarrowProduct& p) {
-  constexpr decltype(&RoundedTile<kFormat, 1, 1>) kTiles[] = {
-      RoundedTile<kFormat, 1, 2>, kRoundedTile<kFormat, 1>,
-      kRoundedTile<kFormat, 2>,   kRoundedTile<kFormat, 3>,
-      kRoundedTile<kFormat, 4>,   kRoundedTile<kFormat, 5>,
-      kRoundedTile<kFormat, 6>};
+template <WeightFormat kFormat, bool kHasOneZero, int... kLessOne>
+void MultiplyRoundedRows(const NarrowWeights& w, const NarrowProduct& p,
+                         std::integer_sequence<int, kLessOne...>) {
+  constexpr decltype(&RoundedTile<kFormat, kHasOneZero, 1, 1>) kTiles[] = {
+      RoundedTile<kFormat, kHasOneZero, 1, 2>,
+      RoundedTile<kFormat, kHasOneZero, kLessOne + 1, 1>...};
   ForEachTile(p.rows, p.columns, kMostRoundedRows,
               [&](int64_t rows, int64_t i, int64_t j)
                   HWY_ATTR { kTiles[rows](w, PartFrom(p, i, j)); });
 }
 
+template <WeightFormat kFormat>
+void MultiplyRoundedAs(const NarrowWeights& w, const NarrowProduct& p) {
+  constexpr auto kHeights = std::make_integer_sequence<int, kMostRoundedRows>();
+  HasOneZero(w) ? MultiplyRoundedRows<kFormat, true>(w, p, kHeights)
+                : MultiplyRoundedRows<kFormat, false>(w, p, kHeights);
+}
+
 void MultiplyRounded(const NarrowWeights& w, const NarrowProduct& p) {
   w.format == WeightFormat::kNibbles
-      ? MultiplyRoundedRows<WeightFormat::kNibbles>(w, p)
-      : MultiplyRoundedRows<WeightFormat::kBytes>(w, p);
+      ? MultiplyRoundedAs<WeightFormat::kNibbles>(w, p)
+      : MultiplyRoundedAs<WeightFormat::kBytes>(w, p);
 }
 
 const IntegerKernels* IntegerKernelsOfTarget() {

@@ -73,6 +73,10 @@ HWY_INLINE void LoadBlockNumbers(const BlockNumbers& numbers, int64_t blocks,
     const T* const from =
         static_cast<const T*>(numbers.data) + (panel * blocks + block) * kWidth;
     MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      // As for the weights, though these come more slowly.
+      constexpr int64_t kBlocksAhead = 8;
+      __builtin_prefetch(from + (v / 2 * blocks + kBlocksAhead) * kWidth +
+                         v % 2 * kLanes);
       to[v] = widen(hn::LoadU(hn::Rebind<T, Floats>(),
                               from + v / 2 * blocks * kWidth + v % 2 * kLanes));
     }
