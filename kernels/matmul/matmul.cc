@@ -28,6 +28,15 @@ Layout LayoutOf(const RightOperand& right) {
   return right.is_transposed ? Layout::kColumns : Layout::kRows;
 }
 
+// The same goes for this.
+bool SumsInRuns(const RuleContext& context) {
+  const RightOperand right(context);
+  const DType dtype = context.dtype(0);
+  return IsFloat(dtype) && LayoutOf(right) != Layout::kDots &&
+         right.depth <= simd::kDeepestInRuns &&
+         right.columns <= PanelWidth(dtype);
+}
+
 absl::Status MatmulTypes(RuleContext& context) {
   MLRT_RETURN_IF_ERROR(context.Expect(
       context.type(0).is_tensor() && SizeOf(context.dtype(0)) >= 4, 0,
@@ -59,6 +68,8 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
   const simd::GemmKernels<T>& kernels = GemmKernelsFor<T>();
   const RightOperand right(context);
   const Batch batch(context.shape(0), context.shape(1));
+  const auto select =
+      SumsInRuns(context) ? kernels.select_in_runs : kernels.select;
   Layout layout = LayoutOf(right);
   // Its `b` stays null unless the operand is packed.
   simd::Product<T> whole = {
@@ -99,32 +110,38 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
       dtype, /*ample_columns=*/streams_rows ? 512 : 1);
   if (pass.is_one_tile() && !context.has_epilogue()) {
     return context.Bind(
-        [with_operands, multiply = kernels.select(layout, whole)](
-            KernelCall& call) { multiply(with_operands(call)); });
+        [with_operands, multiply = select(layout, whole)](KernelCall& call) {
+          multiply(with_operands(call));
+        });
   }
   // With no thread to share them, a short product leaves those rows uncut.
   const bool is_better_whole = streams_rows && batch.size() == 1 &&
                                nanos < ProductTiling::kLongestTaskNanos &&
                                !context.has_epilogue();
-  return context.Bind([=, &kernels](KernelCall& call) {
-    const simd::Product<T> first = with_operands(call);
-    if (is_better_whole && !call.host().HasOtherThreads()) {
-      kernels.select(layout, first)(first);
+  const auto multiply_tile = [=, panel_width = kernels.panel_width](
+                                 const T* a, const T* b,
+                                 const ProductTile& tile,
+                                 const ProductTiling::Memory& memory) {
+    const Batch::Operands matrix = batch.At(tile.matrix);
+    simd::Product<T> part = whole;
+    part.a = a + matrix.a * whole.rows * whole.depth;
+    part.b = b + matrix.b * b_size;
+    part = PartOf(part, layout, panel_width, tile);
+    part.c = static_cast<T*>(memory.c);
+    part.c_stride = memory.c_stride;
+    select(layout, part)(part);
+  };
+  return context.Bind([=](KernelCall& call) {
+    if (is_better_whole && call.host().NumThreads() == 1) {
+      select(layout, whole)(with_operands(call));
       return absl::OkStatus();
     }
     return pass.Compute(
-        call, {call.in<std::byte>(0), first.depth * int64_t{sizeof(T)}},
-        [&](const std::byte* rows, const ProductTile& tile,
+        call, {call.in<std::byte>(0), whole.depth * int64_t{sizeof(T)}},
+        [&multiply_tile, b = with_operands(call).b](
+            const std::byte* rows, const ProductTile& tile,
             const ProductTiling::Memory& memory) {
-          simd::Product<T> part = first;
-          part.a = reinterpret_cast<const T*>(rows);
-          part = PartOf(part, layout, kernels.panel_width, tile);
-          const Batch::Operands matrix = batch.At(tile.matrix);
-          part.a += matrix.a * first.rows * first.depth;
-          part.b += matrix.b * b_size;
-          part.c = static_cast<T*>(memory.c);
-          part.c_stride = memory.c_stride;
-          kernels.select(layout, part)(part);
+          multiply_tile(reinterpret_cast<const T*>(rows), b, tile, memory);
         });
   });
 }
@@ -178,6 +195,13 @@ double MatmulCost(const RuleContext& context) {
                       context.dtype(0));
 }
 
+void NativeMatmul(NativeContext& context) {
+  AddSmallProduct(context, LayoutOf(RightOperand(context)) == Layout::kDots
+                               ? Summation::kInLanes
+                           : SumsInRuns(context) ? Summation::kInRuns
+                                                 : Summation::kOneChain);
+}
+
 }  // namespace
 
 void AddMatmulOps(OpRegistry& registry) {
@@ -197,11 +221,7 @@ void AddMatmulOps(OpRegistry& registry) {
       .takes_epilogue = HasMatrixResult,
       .cost = MatmulCost,
       .operations = MatmulOperations,
-      .native =
-          [](NativeContext& context) {
-            NativeMatmul(context,
-                         LayoutOf(RightOperand(context)) == Layout::kDots);
-          },
+      .native = NativeMatmul,
       .batching = Batching::kMatrices,
   });
 }

@@ -59,15 +59,16 @@ class SmallProduct {
     return sums;
   }
 
-  // For each result, `lanes` chains of multiply-adds. Chain i takes the terms
-  // i, i + lanes and so on, and is absent if there is none.
-  Elements Chains(int64_t lanes) {
+  // For each result, `lanes` chains of multiply-adds over the terms from
+  // `begin` up to `end`. Chain i takes the terms begin + i, begin + i + lanes
+  // and so on, and is absent if there is none.
+  Elements Chains(int64_t lanes, int64_t begin, int64_t end) {
     Elements chains(starts_.size() * lanes);
     Elements x;
     Elements y;
     Elements sums;
-    for (int64_t k = 0; k < depth_; k += lanes) {
-      const int64_t count = std::min(lanes, depth_ - k);
+    for (int64_t k = begin; k < end; k += lanes) {
+      const int64_t count = std::min(lanes, end - k);
       x.clear();
       y.clear();
       sums.clear();
@@ -75,7 +76,8 @@ class SmallProduct {
         for (int64_t i = 0; i < count; ++i) {
           x.push_back(a_[starts_[n].first + k + i]);
           y.push_back(b_[starts_[n].second + (k + i) * b_step_]);
-          sums.push_back(k == 0 ? Element::Constant(0) : chains[n * lanes + i]);
+          sums.push_back(k == begin ? Element::Constant(0)
+                                    : chains[n * lanes + i]);
         }
       }
       sums = builder_.Map(dtype_, {{x}, {y}, {sums}},
@@ -90,10 +92,19 @@ class SmallProduct {
     return chains;
   }
 
+  Elements InRuns(int64_t length) {
+    Elements totals = Chains(1, 0, std::min(length, depth_));
+    for (int64_t k = length; k < depth_; k += length) {
+      totals = builder_.Map(Op::kAdd, dtype_, totals,
+                            Chains(1, k, std::min(k + length, depth_)));
+    }
+    return totals;
+  }
+
   Elements InLanes() {
     const int64_t lanes = builder_.Lanes(dtype_);
     NativeFold fold(builder_, simd::BinaryOp::kAdd, dtype_);
-    const Elements sums = fold.JoinHalvesThenPairs(Chains(lanes));
+    const Elements sums = fold.JoinHalvesThenPairs(Chains(lanes, 0, depth_));
     // The kernel fills its last vectors with zeros.
     return depth_ % lanes == 0 ? sums : fold.AddZero(sums);
   }
@@ -111,7 +122,7 @@ class SmallProduct {
 
 }  // namespace
 
-void NativeMatmul(NativeContext& context, bool sums_in_lanes) {
+void AddSmallProduct(NativeContext& context, Summation summation) {
   const DType dtype = context.dtype(0);
   if (!context.is_small() || context.dtype(1) != dtype) return;
   const int64_t results = context.result().shape.num_elements();
@@ -121,13 +132,18 @@ void NativeMatmul(NativeContext& context, bool sums_in_lanes) {
       context.SetResult(SmallProduct(context).OfIntegers());
     return;
   }
+  const bool sums_in_lanes = summation == Summation::kInLanes;
   const int64_t lanes = context.builder().Lanes(dtype);
   const auto vectors = [&](int64_t count) { return (count - 1) / lanes + 1; };
   if ((sums_in_lanes ? vectors(results * depth) : vectors(results) * depth) >
       kMostVectorProducts)
     return;
   SmallProduct product(context);
-  context.SetResult(sums_in_lanes ? product.InLanes() : product.Chains(1));
+  context.SetResult(sums_in_lanes
+                        ? product.InLanes()
+                        : product.InRuns(summation == Summation::kInRuns
+                                             ? simd::RunLength(depth)
+                                             : depth));
 }
 
 }  // namespace mlrt::internal

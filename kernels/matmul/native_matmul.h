@@ -1,13 +1,17 @@
 #ifndef MLRT_KERNELS_MATMUL_NATIVE_MATMUL_H_
 #define MLRT_KERNELS_MATMUL_NATIVE_MATMUL_H_
 
+#include <cstdint>
+
 #include "runtime/op/op_def.h"
 
 namespace mlrt::internal {
 
-// The native form of a small `matmul`. With `sums_in_lanes` it follows the
-// layout kDots, and otherwise the others.
-void NativeMatmul(NativeContext& context, bool sums_in_lanes);
+// As kernels/simd/gemm.h describes them. The last is the layout kDots.
+enum class Summation : uint8_t { kOneChain, kInRuns, kInLanes };
+
+// The native form of a `matmul`, if it is small.
+void AddSmallProduct(NativeContext& context, Summation summation);
 
 }  // namespace mlrt::internal
 

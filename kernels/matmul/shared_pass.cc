@@ -19,7 +19,10 @@ constexpr int64_t kDeepest = 1 << 16;
 // The results of a tile stay in the L1 cache until their guests have them.
 constexpr int64_t kTileBytes = 16 << 10;
 constexpr int64_t kFewestWeightsOfTask = 16 << 10;
-constexpr int64_t kTasksPerThread = 8;
+// A task starts with nothing fetched ahead, and ends with an epilogue for each
+// guest. So a thread gets several only if they are this long.
+constexpr double kShortestSpareTaskNanos = 8'000;
+constexpr int64_t kMostTasksPerThread = 8;
 
 }  // namespace
 
@@ -28,19 +31,14 @@ class SharedPass::Call final : public Guest {
   Call(const SharedPass& product, const KernelCall& call,
        const ProductRows& rows, Multiply multiply)
       : Guest({product.record_, rows.others}, product.size_),
-        tiling_(product.tiling_),
+        product_(product),
         call_(call),
         target_(ResultOf(call, product.result_)),
         rows_(rows),
         multiply_(multiply) {}
 
   absl::Status ComputeAlone() override {
-    return tiling_.Compute(
-        call_, target_,
-        [multiply = multiply_, rows = rows_.data](
-            const ProductTile& tile, const ProductTiling::Memory& memory) {
-          multiply(rows, tile, memory);
-        });
+    return product_.ComputeAlone(call_, rows_.data, multiply_);
   }
 
   bool Lead(const Pass& pass) override {
@@ -57,8 +55,13 @@ class SharedPass::Call final : public Guest {
 
     const int64_t width = size.panel_width;
     const int64_t panels = CeilDiv(pass.columns, width);
+    const double nanos = size.nanos * static_cast<double>(pass.columns) /
+                         static_cast<double>(size.columns);
+    const int64_t tasks_per_thread = std::clamp<int64_t>(
+        static_cast<int64_t>(nanos / kShortestSpareTaskNanos) / pass.threads, 1,
+        kMostTasksPerThread);
     const int64_t task_columns =
-        width * std::max(panels / (kTasksPerThread * pass.threads),
+        width * std::max(CeilDiv(panels, tasks_per_thread * pass.threads),
                          CeilDiv(kFewestWeightsOfTask, size.depth * width));
     const int64_t tile_columns =
         kTileBytes / (rows * width * target_.element_bytes) * width;
@@ -101,7 +104,7 @@ class SharedPass::Call final : public Guest {
     }
   }
 
-  const ProductTiling& tiling_;
+  const SharedPass& product_;
   const KernelCall& call_;
   const ProductTiling::Target target_;
   const ProductRows& rows_;

@@ -41,13 +41,7 @@ class SharedPass {
       if (std::optional<absl::Status> met = Meet(call, rows, multiply))
         return *std::move(met);
     }
-    // A helper fetches every frame between here and its tile, so these are few.
-    return tiling_.Compute(
-        call, ResultOf(call, result_),
-        [multiply, data = rows.data](const ProductTile& tile,
-                                     const ProductTiling::Memory& memory) {
-          multiply(data, tile, memory);
-        });
+    return ComputeAlone(call, rows.data, multiply);
   }
 
   bool is_one_tile() const {
@@ -59,6 +53,16 @@ class SharedPass {
                                           const ProductTiling::Memory&)>;
   class Call;
 
+  template <typename Function>
+  absl::Status ComputeAlone(const KernelCall& call, const std::byte* rows,
+                            const Function& multiply) const {
+    return tiling_.Compute(
+        call, ResultOf(call, result_),
+        [multiply, rows](const ProductTile& tile,
+                         const ProductTiling::Memory& memory) {
+          multiply(rows, tile, memory);
+        });
+  }
   std::optional<absl::Status> Meet(const KernelCall& call,
                                    const ProductRows& rows,
                                    Multiply multiply) const;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/simd/targets.h"
 
@@ -15,6 +14,7 @@
 #include "hwy/highway.h"
 #include "kernels/simd/gemm_blocks-inl.h"
 #include "kernels/simd/gemm_lanes-inl.h"
+#include "kernels/simd/gemm_runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mlrt::internal::simd::HWY_NAMESPACE {
@@ -258,29 +258,6 @@ HWY_NOINLINE void MultiplyPanel(const Product<T>& p, Upcoming upcoming) {
   }
 }
 
-// Lays out the piece of `b` that starts at (k, j) as the panel of `part`.
-template <typename T, Layout kLayout>
-HWY_INLINE void PackPanel(const Product<T>& p, int64_t k, int64_t j,
-                          const Product<T>& part, T* panel) {
-  if (part.columns < kWidth<T>) {
-    std::memset(panel, 0, part.depth * kWidth<T> * sizeof(T));
-  }
-  if constexpr (kLayout == Layout::kColumns) {
-    Transpose(p.b + j * p.b_stride + k, p.b_stride, part.columns, part.depth,
-              panel, kWidth<T>);
-  } else if (const T* b = p.b + k * p.b_stride + j; part.columns < kWidth<T>) {
-    CopyRows(b, p.b_stride, part.depth, part.columns, panel, kWidth<T>);
-  } else {
-    const hn::ScalableTag<T> d;
-    const int64_t b_stride = p.b_stride;
-    for (const T* end = panel + part.depth * kWidth<T>; panel != end;
-         panel += kWidth<T>, b += b_stride) {
-      hn::Store(hn::LoadU(d, b), d, panel);
-      hn::Store(hn::LoadU(d, b + kLanes<T>), d, panel + kLanes<T>);
-    }
-  }
-}
-
 template <typename T, Layout kLayout>
 void MultiplyManyRows(const Product<T>& p) {
   for (int64_t k = 0; k == 0 || k < p.depth; k += kBlockDepth<T>) {
@@ -389,8 +366,8 @@ MultiplyFunction<T> Select(Layout layout, const Product<T>& p) {
 }
 
 template <typename T>
-constexpr GemmKernels<T> kKernels = {kWidth<T>, Select<T>, MultiplyPanel<T>,
-                                     Transpose<T>};
+constexpr GemmKernels<T> kKernels = {kWidth<T>, Select<T>, SelectInRuns<T>,
+                                     MultiplyPanel<T>, Transpose<T>};
 
 }  // namespace
 }  // namespace gemm

@@ -11,7 +11,7 @@ namespace mlrt::internal::simd {
 //
 // The first three give the same bits: an element of the result is one chain of
 // multiply-adds in the order of k, however the product is cut into tiles. Past
-// kLongestChain terms, it is a sum of such chains.
+// kLongestChain terms, or in runs, it is a sum of such chains.
 enum class Layout : uint8_t {
   kRows,     // At b[k * b_stride + j].
   kColumns,  // At b[j * b_stride + k].
@@ -46,6 +46,14 @@ using MultiplyFunction = void (*)(const Product<T>&);
 // 8,000 after this many. So a longer sum is made of chains of this length.
 inline constexpr int64_t kLongestChain = 4096;
 
+// A row times a matrix of one panel has two chains at most, and would spend its
+// time waiting for them. So up to this depth, it may be summed in *runs*: up to
+// four short chains from zero, which are added in their order.
+inline constexpr int64_t kDeepestInRuns = 64;
+constexpr int64_t RunLength(int64_t depth) {
+  return depth <= 8 ? 2 : (depth + 3) / 4;
+}
+
 // The tallest tile that fits the registers. Multiples of it run fastest.
 inline constexpr int kTileRows = 6;
 // A single row takes this many panels at once, to keep enough sums in flight.
@@ -63,6 +71,9 @@ struct GemmKernels {
   // The function for products of this layout and size. It suits up to a few
   // hundred rows, and needs at least one row and one column.
   MultiplyFunction<T> (*select)(Layout layout, const Product<T>& product);
+  // The same for sums in runs, of any layout but kDots, and with no `start`.
+  MultiplyFunction<T> (*select_in_runs)(Layout layout,
+                                        const Product<T>& product);
   // For kPanels, with no more columns than one panel and one chain of terms.
   void (*multiply_panel)(const Product<T>& product, Upcoming upcoming);
   // to[j * to_stride + i] = from[i * from_stride + j].

@@ -9,8 +9,10 @@
 #endif
 
 #include <cstdint>
+#include <cstring>
 
 #include "hwy/highway.h"
+#include "kernels/simd/gemm.h"
 
 // An array of vectors stays in registers only if its loops are unrolled.
 #define MLRT_UNROLLED _Pragma("GCC unroll 8")
@@ -96,6 +98,29 @@ HWY_NOINLINE void Transpose(const T* from, int64_t from_stride, int64_t rows,
   for (int64_t i = square_rows; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) {
       to[j * to_stride + i] = from[i * from_stride + j];
+    }
+  }
+}
+
+// Lays out the piece of `b` that starts at (k, j) as the panel of `part`.
+template <typename T, Layout kLayout>
+HWY_INLINE void PackPanel(const Product<T>& p, int64_t k, int64_t j,
+                          const Product<T>& part, T* panel) {
+  if (part.columns < kWidth<T>) {
+    std::memset(panel, 0, part.depth * kWidth<T> * sizeof(T));
+  }
+  if constexpr (kLayout == Layout::kColumns) {
+    Transpose(p.b + j * p.b_stride + k, p.b_stride, part.columns, part.depth,
+              panel, kWidth<T>);
+  } else if (const T* b = p.b + k * p.b_stride + j; part.columns < kWidth<T>) {
+    CopyRows(b, p.b_stride, part.depth, part.columns, panel, kWidth<T>);
+  } else {
+    const hn::ScalableTag<T> d;
+    const int64_t b_stride = p.b_stride;
+    for (const T* end = panel + part.depth * kWidth<T>; panel != end;
+         panel += kWidth<T>, b += b_stride) {
+      hn::Store(hn::LoadU(d, b), d, panel);
+      hn::Store(hn::LoadU(d, b + kLanes<T>), d, panel + kLanes<T>);
     }
   }
 }

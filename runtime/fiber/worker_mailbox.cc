@@ -1,7 +1,9 @@
 #include "runtime/fiber/worker_mailbox.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <thread>
@@ -34,13 +36,12 @@ bool WorkerMailbox::TryRun(uintptr_t posted) {
 bool WorkerMailbox::Serve() {
   const uintptr_t state = state_.load(std::memory_order_relaxed);
   if ((state & kMask) != kPosted) return false;
-  // A tile follows a chain of closures, in the frames just above the ticket.
+  // A tile follows a chain of closures, in the frames just above its own.
   // Asking for them all at once takes the time of one.
-  constexpr uintptr_t kClosureBytes = 11 * kAlignment;
-  for (uintptr_t offset = 0; offset < kClosureBytes; offset += kAlignment) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(state + offset));
-  }
+  constexpr size_t kClosureBytes = 6 * kAlignment;
+  const char* const closure = closure_.load(std::memory_order_relaxed);
+  for (size_t offset = 0; offset < kClosureBytes; offset += kAlignment)
+    __builtin_prefetch(closure + offset);
   return TryRun(state);
 }
 
@@ -69,8 +70,11 @@ void WorkerMailbox::Post(const Ticket& ticket,
                          absl::FunctionRef<void(int64_t)> tile, int64_t begin,
                          int64_t end) {
   tile_.emplace(tile);
-  begin_ = begin;
-  end_ = end;
+  // A FunctionRef starts with its closure's address. It is only a hint.
+  closure_.store(std::bit_cast<std::array<const char*, 2>>(tile)[0],
+                 std::memory_order_relaxed);
+  begin_ = static_cast<int32_t>(begin);
+  end_ = static_cast<int32_t>(end);
   state_.store(StateOf(ticket, kPosted), std::memory_order_release);
 }
 

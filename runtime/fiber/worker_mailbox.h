@@ -58,8 +58,9 @@ class alignas(2 * kAlignment) WorkerMailbox {
   Atomic<uintptr_t> state_ = kClosed;
   const FiberGroup* only_ = nullptr;
   std::optional<absl::FunctionRef<void(int64_t)>> tile_;
-  int64_t begin_ = 0;
-  int64_t end_ = 0;
+  std::atomic<const char*> closure_ = nullptr;
+  int32_t begin_ = 0;
+  int32_t end_ = 0;
 };
 
 // A mailbox for each of a scheduler's threads.

@@ -110,9 +110,6 @@ class Interpreter final : public KernelHost {
   static int32_t NanosToTouch(const Value& value);
 
   absl::Status CheckForStop() override;
-  bool HasOtherThreads() const override {
-    return attempt.scheduler.threads() > 1;
-  }
   int NumThreads() const override { return attempt.scheduler.threads(); }
   uint64_t Seed() const override { return attempt.options.seed; }
   absl::Status ParallelFor(int64_t count,

@@ -50,8 +50,6 @@ class KernelHost {
     return std::nullopt;
   }
 
-  // Whether any tile could go to another thread in this run.
-  virtual bool HasOtherThreads() const { return false; }
   // The most threads that could share a call's tiles.
   virtual int NumThreads() const { return 1; }
   virtual uint64_t Seed() const { return 0; }

@@ -58,7 +58,6 @@ class BackwardHost final : public KernelHost {
     helper.join();
     return absl::OkStatus();
   }
-  bool HasOtherThreads() const override { return true; }
   int NumThreads() const override { return 64; }
 };
 

@@ -58,7 +58,7 @@ TEST(MatmulTest, RaggedShapesMatchPlainLoopsWithTheSameBitsOnEveryPath) {
     std::mt19937 random(1);
     for (int round = 0; round < 400; ++round) {
       const int64_t rows = random() % (round % 4 == 0 ? 3 : 21);
-      const int64_t depth = random() % 41;
+      const int64_t depth = random() % 70;
       const int64_t columns = kColumns[random() % 16];
       CheckProduct(kTypes[round % 6], rows, depth, columns, random() % 3 == 0,
                    random);
