@@ -18,6 +18,9 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // A guest's wait and hand-over cost about this much.
 constexpr int32_t kLeastSavingNanos = 8'000;
+// Weights that have left the core's cache gain sooner: a pass takes no longer
+// for being split among cores, and their callers are in step from the last one.
+constexpr int32_t kLeastColdSavingNanos = 1'500;
 constexpr double kLeastNanosPerThread = 2'000;
 // Up to this many rows, a product does little but read its weights.
 constexpr int64_t kFreeRows = 3;
@@ -43,8 +46,10 @@ Attendance::Attendance(Interpreter& interpreter, Attempt& attempt)
 
 std::optional<absl::Status> Attendance::Meet(Guest& guest) {
   const int32_t saving = guest.key.weights->saving_nanos.load(kRelaxed);
-  const bool measures = ShouldMeasure(saving);
-  if (!IsWorthMeeting(guest, saving)) {
+  const int32_t least =
+      NoteVisit(guest) ? kLeastColdSavingNanos : kLeastSavingNanos;
+  const bool measures = ShouldMeasure(saving, least);
+  if (!IsWorthMeeting(guest, saving, least)) {
     if (measures) return Measure(guest);
     return std::nullopt;
   }
@@ -68,18 +73,24 @@ std::optional<absl::Status> Attendance::Meet(Guest& guest) {
 
 // All threads wait for a meeting's hand-overs, so with more of them it takes a
 // longer product to make up for that.
-bool Attendance::IsWorthMeeting(const Guest& guest, int32_t saving) const {
-  return saving >= kLeastSavingNanos &&
+bool Attendance::IsWorthMeeting(const Guest& guest, int32_t saving,
+                                int32_t least) const {
+  return saving >= least &&
          std::max<double>(saving, guest.size.nanos) >=
-             kLeastNanosPerThread * member_.attempt.scheduler.threads();
+             kLeastNanosPerThread * (member_.attempt.scheduler.threads() - 1);
+}
+
+bool Attendance::NoteVisit(const Guest& guest) {
+  if (std::ranges::count(recent_, guest.key.weights) > 0) return false;
+  const WeightsRecord*& oldest = recent_[num_replaced_++ % recent_.size()];
+  return std::exchange(oldest, guest.key.weights) != nullptr;
 }
 
 // By a hash, so that short runs and loops of any period reach every product.
-bool Attendance::ShouldMeasure(int32_t saving) {
+bool Attendance::ShouldMeasure(int32_t saving, int32_t least) {
   if (num_visits_ == 0) num_visits_ = place_->NewVisitor() * 0x10001;
   const uint64_t draw = (++num_visits_ * 0x9e3779b97f4a7c15) >> 32;
-  return saving == 0 ||
-         draw % (kVisitsPerMeasure * (1 + saving / kLeastSavingNanos)) == 0;
+  return saving == 0 || draw % (kVisitsPerMeasure * (1 + saving / least)) == 0;
 }
 
 absl::Status Attendance::Measure(Guest& guest) {

@@ -1,6 +1,7 @@
 #ifndef MLRT_RUNTIME_INTERPRETER_ATTENDANCE_H_
 #define MLRT_RUNTIME_INTERPRETER_ATTENDANCE_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -40,8 +41,11 @@ class Attendance {
   void AddWork(int64_t nanos) { other_nanos_ += nanos; }
 
  private:
-  bool IsWorthMeeting(const Guest& guest, int32_t saving) const;
-  bool ShouldMeasure(int32_t saving);
+  bool IsWorthMeeting(const Guest& guest, int32_t saving, int32_t least) const;
+  // Returns whether the weights are *cold*: the fiber has read as many others
+  // as it remembers, and these are not among them.
+  bool NoteVisit(const Guest& guest);
+  bool ShouldMeasure(int32_t saving, int32_t least);
   absl::Status Measure(Guest& guest);
   bool Join();
   void LeaveNow();
@@ -58,6 +62,8 @@ class Attendance {
   bool is_member_ = false;
   int64_t awaited_since_ = kNever;  // Not counting waits for a thread.
   uint64_t num_visits_ = 0;
+  std::array<const WeightsRecord*, 8> recent_ = {};
+  uint32_t num_replaced_ = 0;
   int64_t nanos_at_weights_ = 0;  // These two are not yet reported.
   int64_t other_nanos_ = 0;
   int64_t rows_ = 0;  // These two are as in RunStats.

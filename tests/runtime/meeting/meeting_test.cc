@@ -377,6 +377,37 @@ TEST(Meeting, WeightsThatAreQuickToReadAreLeftAlone) {
   EXPECT_EQ(crowd.costs.meeting_place().useful_company(), 0);
 }
 
+TEST(Meeting, QuickWeightsAreMetAtIfManyOthersComeBetween) {
+  const auto rows_per_pass = [](int layers) {
+    std::string weights;
+    std::string body;
+    for (int i = 0; i < layers; ++i) {
+      absl::StrAppend(&weights, "const @w", i, " = f32[320,320] ", i, "\n");
+      absl::StrAppend(&body, "%x", i + 1, " = matmul %x", i, ", @w", i, "\n");
+    }
+    const auto executable = Load(absl::StrCat(weights, R"(
+      func @main(%steps: i64) -> (y: f32[1,320]) {
+        %y = while true, f32[1,320] 0.5 (%i, %x0) {)",
+                                              body, R"(
+          %more = less %i, %steps
+          yield %more, %x)",
+                                              layers, R"(
+        }
+        return %y
+      })"),
+                                 false);
+    Crowd crowd = {*executable};
+    SeededScheduler scheduler(1, /*tick_nanos=*/2'000);
+    scheduler.Together([&] {
+      for (int i = 0; i < 4; ++i) crowd.Add({8}).Start(*executable, scheduler);
+    });
+    crowd.ExpectWhatEachGetsAlone();
+    return crowd.RowsPerPass();
+  };
+  EXPECT_EQ(rows_per_pass(4), 0);
+  EXPECT_GT(rows_per_pass(12), 2);
+}
+
 TEST(Meeting, ALargerGroupAtOtherWeightsStarvesNobody) {
   const auto executable = Load(kTwoBranches, false);
   for (uint64_t seed = 0; seed < 6; ++seed) {
