@@ -1,17 +1,19 @@
-// The memory of a long loop, how a full runtime treats a short request, and
-// what an idle one costs. Run it from the repository's root, on an idle
-// machine.
+// The memory of a long loop, how a full runtime treats a short request, how
+// late a deadline stops native code, and what an idle runtime costs. Run it
+// from the repository's root, on an idle machine.
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <ctime>
+#include <numeric>
 #include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "absl/log/check.h"
+#include "absl/strings/substitute.h"
 #include "api/compiler.h"
 #include "api/mlrt.h"
 #include "bench/pairs.h"
@@ -70,6 +72,46 @@ void ShortRequestBehindEndlessOnes(benchmark::State& state) {
   state.counters["p99_us"] = latencies[latencies.size() * 99 / 100];
 }
 
+// One cycle through 256 MiB, so that each step misses the caches.
+Tensor RandomCycle() {
+  std::vector<int64_t> next(32 << 20);
+  std::iota(next.begin(), next.end(), 0);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
+  for (size_t i = next.size() - 1; i > 0; --i)
+    std::swap(next[i], next[random() % i]);
+  return Tensor::Of<int64_t>({std::ssize(next)}, next).value();
+}
+
+// `body` makes %y of %x, in an endless loop.
+void LatenessOfDeadline(benchmark::State& state, const char* type,
+                        const char* start, const char* body) {
+  static const Values inputs = {{"next", RandomCycle()}};
+  const Program program = Assemble(absl::Substitute(R"(
+    func @main(%next: i64[?]) -> (x: $0) {
+      %last = while true, $1 (%i, %x) {
+        $2
+        yield true, %y
+      }
+      return %last
+    })",
+                                                    type, start, body),
+                                   "endless")
+                              .value();
+  const Runtime runtime({.threads = 2});
+  std::vector<double> lateness;
+  for (int64_t micros = 5000; state.KeepRunning(); micros += 7) {
+    const double seconds = SecondsOf([&] {
+      CHECK(absl::IsDeadlineExceeded(
+          runtime.Run(program, inputs, {.timeout = absl::Microseconds(micros)})
+              .status()));
+    });
+    lateness.push_back(1e6 * seconds - static_cast<double>(micros));
+  }
+  std::ranges::sort(lateness);
+  state.counters["p50_us"] = lateness[lateness.size() / 2];
+  state.counters["p99_us"] = lateness[lateness.size() * 99 / 100];
+}
+
 void IdleRuntime(benchmark::State& state) {
   const Runtime runtime({.threads = 2});
   RunTrips(runtime, Example("pipeline"), 100);
@@ -89,6 +131,23 @@ BENCHMARK(PeakMemoryOfCount)
 BENCHMARK(ShortRequestBehindEndlessOnes)
     ->Iterations(2000)
     ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(LatenessOfDeadline, sum, "i64", "0", "%y = add %x, %i")
+    ->Iterations(300);
+BENCHMARK_CAPTURE(LatenessOfDeadline, subnormals, "f32[8]", "f32[8] 1e-40",
+                  "%half = mul %x, 0.5\n%y = add %half, 1e-40")
+    ->Iterations(300);
+BENCHMARK_CAPTURE(LatenessOfDeadline, misses, "i64", "0",
+                  "%y = gather %next, %x")
+    ->Iterations(300);
+BENCHMARK_CAPTURE(LatenessOfDeadline, misses_in_inner_loop, "i64", "0", R"(
+        %y = while true, %x (%k, %at) {
+          %to = gather %next, %at
+          %more = less %k, %i
+          %is_long = greater %i, 100
+          %goes_on = or %more, %is_long
+          yield %goes_on, %to
+        })")
+    ->Iterations(300);
 BENCHMARK(IdleRuntime)->Iterations(1)->Unit(benchmark::kSecond);
 
 }  // namespace

@@ -77,6 +77,17 @@ bool CanPickSlices(const NativeContext& context, int axis) {
          (x.constant == nullptr || x.constant->data() != nullptr);
 }
 
+void CountReadAt(NativeContext& context, Id position) {
+  // A read from memory takes ten times this, but the tensor may be in the
+  // cache.
+  constexpr double kFarReadNanos = 16;
+  constexpr int64_t kMostNearElements = 64 << 10;
+  const Shape& shape = context.shape(0);
+  if ((!shape.is_static() || shape.num_elements() > kMostNearElements) &&
+      !context.builder().FollowsCounter(position))
+    context.builder().AddNanos(kFarReadNanos);
+}
+
 void PickSlices(NativeContext& context, int axis,
                 absl::Span<const Id> positions, int64_t length) {
   Builder& builder = context.builder();

@@ -31,6 +31,9 @@ native::Id LengthAlong(NativeContext& context, int axis);
 
 // Whether PickSlices() can serve operand 0 and the result.
 bool CanPickSlices(const NativeContext& context, int axis);
+// Adds to the routine's estimate, by which it polls, if reading operand 0 at
+// that position could miss the cache.
+void CountReadAt(NativeContext& context, native::Id position);
 // Sets the result to `length` slices of operand 0 from each of `positions` on,
 // along `axis`. The caller has guarded them.
 void PickSlices(NativeContext& context, int axis,

@@ -131,6 +131,7 @@ void NativeGather(NativeContext& context) {
   std::vector<native::Id> positions;
   for (const native::Element& element : context.elements(1)) {
     native::Id index = builder.IntegerOf(element, context.dtype(1));
+    CountReadAt(context, index);
     if (allow_negative && !builder.IsCounter(index)) {
       index = builder.Select(
           builder.Compare(native::Condition::kLess, index, builder.Constant(0)),

@@ -152,6 +152,7 @@ void NativeSlice(NativeContext& context) {
        {std::pair(builder.Constant(0), start),
         std::pair(start, builder.Add(LengthAlong(context, axis), -length))})
     builder.Guard(builder.Compare(native::Condition::kLessEqual, low, high));
+  CountReadAt(context, start);
   PickSlices(context, axis, {start}, length);
 }
 

@@ -253,6 +253,10 @@ Op: {
 }
 NativeOp: {
   const Detail& op = frame.function.details[pc->detail];
+  const NativeOutcome outcome = RunNativeRows(*this, frame, op);
+  if (outcome == NativeOutcome::kAborted) return false;
+  if (outcome != NativeOutcome::kLeftToInterpreter)
+    MLRT_GO(outcome == NativeOutcome::kPushed ? 2 : 1);
   MLRT_NEXT_IF(CallOp<true>(*this, frame, *pc, call, op.operands.data(),
                             op.operands.size(), op.results.data(),
                             op.results.size(), op.movable));

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "runtime/native/site.h"
@@ -22,8 +23,10 @@ using native::Workspace;
 using Kind = Port::Kind;
 
 // A loop comes back to poll after about this long, and an op's rows are shared
-// in tiles of it. It is also the most work that giving up wastes.
+// in tiles of it. Giving up wastes at most one such stretch.
 constexpr double kStretchNanos = 8'000;
+// Coming back costs up to 100 ns, so a loop with no timer to fire stays longer.
+constexpr double kUntimedStretchNanos = 32'000;
 constexpr int32_t kEntryNanos = 30;
 // How often a loop that has no routine yet is counted.
 constexpr int64_t kIterationsPerLook = 32;
@@ -70,6 +73,15 @@ const Routine* FindRoutine(Interpreter& interpreter, Frame& frame,
              : nullptr;
 }
 
+// In iterations.
+int64_t StretchOf(const Interpreter& interpreter, const Routine& routine) {
+  if (native::IsEager()) return 3;
+  const double nanos = interpreter.attempt.group.next_timer() == kNever
+                           ? kUntimedStretchNanos
+                           : kStretchNanos;
+  return 1 + static_cast<int64_t>(nanos / routine.nanos);
+}
+
 // One visit of the interpreter to a loop's routine.
 class LoopCall {
  public:
@@ -82,9 +94,7 @@ class LoopCall {
         routine_(routine),
         counter_(frame[frame.function.serial_loops[loop.serial_loop].counter]),
         control_(*new (workspace_.bytes) Control),
-        stretch_(native::IsEager() ? 3
-                                   : 1 + static_cast<int64_t>(kStretchNanos /
-                                                              routine.nanos)) {}
+        stretch_(StretchOf(interpreter, routine)) {}
 
   NativeOutcome Run(Value& wait) {
     PassValues();
@@ -190,33 +200,100 @@ class LoopCall {
   const Routine& routine_;
   Value& counter_;
   Control& control_;
-  const int64_t stretch_;  // In iterations.
+  const int64_t stretch_;
 };
 
 // On the rows from `first` up to `end`, if the routine takes groups of them.
+// Unless it is null, `result` stands for the op's only one.
 bool RunOp(const Routine& routine, Frame& frame, const Detail& op,
-           int64_t first, int64_t end) {
+           const void* result, int64_t first, int64_t end) {
   Workspace workspace;
   new (workspace.bytes) Control{.next = first, .limit = end};
   const Port* port = routine.ports.data();
   for (Register reg : op.operands)
     Put(workspace, port++->offset, frame[reg].data());
   for (Register reg : op.results)
-    Put(workspace, port++->offset, frame[reg].data());
+    Put(workspace, port++->offset,
+        result != nullptr ? result : frame[reg].data());
   return routine.code->Run(workspace);
 }
 
-// The rows that all the ports that have any agree on, or else 0.
+NativeOutcome OutcomeOf(bool has_run, const Detail& op) {
+  if (!native::IsEager() && !has_run)
+    op.native->calls_to_rest.store(kRestFactor, std::memory_order_relaxed);
+  if (native::IsEager() && has_run) native::NoteEagerSuccess();
+  return has_run ? NativeOutcome::kDone : NativeOutcome::kLeftToInterpreter;
+}
+
+NativeOutcome FailAt(Interpreter& interpreter, Frame& frame, const Detail& op,
+                     const absl::Status& error) {
+  frame.at = &op;
+  interpreter.Fail(error);
+  return NativeOutcome::kAborted;
+}
+
+// The rows that all the operands that have any agree on, or else 0. The results
+// have as many.
 int64_t CommonRows(const Routine& routine, Frame& frame, const Detail& op) {
-  const int64_t rows = frame[op.results[0]].shape()[0];
-  const Port* port = routine.ports.data();
-  const auto agrees = [&](Register reg) {
-    return port++->open_axis < 0 || frame[reg].shape()[0] == rows;
-  };
-  return std::ranges::all_of(op.operands, agrees) &&
-                 std::ranges::all_of(op.results, agrees)
-             ? rows
-             : 0;
+  int64_t rows = kUnknownDim;
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    if (routine.ports[i].open_axis < 0) continue;
+    const int64_t its = frame[op.operands[i]].shape()[0];
+    rows = rows == kUnknownDim || rows == its ? its : 0;
+  }
+  return rows > 0 && rows <= Routine::kMostRows ? rows : 0;
+}
+
+NativeOutcome RunInTiles(Interpreter& interpreter, Frame& frame,
+                         const Detail& op, const Routine& routine, int64_t rows,
+                         const void* result) {
+  const int64_t tile_rows =
+      routine.group_rows *
+      (1 + static_cast<int64_t>(kStretchNanos / routine.nanos));
+  const int64_t tiles = rows / tile_rows;
+  if (tiles <= 1)
+    return OutcomeOf(RunOp(routine, frame, op, result, 0, rows), op);
+  std::atomic<bool> has_run = true;
+  const absl::Status status = interpreter.ParallelFor(tiles, [&](int64_t tile) {
+    if (has_run.load(std::memory_order_relaxed) &&
+        !RunOp(routine, frame, op, result, tile * tile_rows,
+               tile + 1 == tiles ? rows : (tile + 1) * tile_rows))
+      has_run.store(false, std::memory_order_relaxed);
+  });
+  return status.ok() ? OutcomeOf(has_run.load(std::memory_order_relaxed), op)
+                     : FailAt(interpreter, frame, op, status);
+}
+
+NativeOutcome RunIntoResults(Interpreter& interpreter, Frame& frame,
+                             const Detail& op, const Routine& routine,
+                             int64_t rows) {
+  const Port* port = &routine.ports[op.operands.size()];
+  for (Register reg : op.results) {
+    Shape shape = port->shape;
+    shape[0] = rows;
+    const absl::Status status =
+        frame[reg].Reset(port++->dtype, shape, interpreter.attempt.budget);
+    if (!status.ok()) return FailAt(interpreter, frame, op, status);
+  }
+  return RunInTiles(interpreter, frame, op, routine, rows, nullptr);
+}
+
+NativeOutcome RunIntoList(Interpreter& interpreter, Frame& frame,
+                          const Detail& op, const Routine& routine,
+                          int64_t rows) {
+  const Detail& push = frame.function.details[op.push];
+  Value& list = frame[push.operands[0]];
+  const SpareRows spare =
+      ListSpareRows(list, routine.ports.back().shape.WithoutAxis(0), rows,
+                    interpreter.attempt.budget);
+  if (spare.count < rows)
+    return RunIntoResults(interpreter, frame, op, routine, rows);
+  const NativeOutcome outcome =
+      RunInTiles(interpreter, frame, op, routine, rows, spare.data);
+  if (outcome != NativeOutcome::kDone) return outcome;
+  ListAdoptRows(list, rows);
+  frame[push.results[0]] = std::move(list);
+  return NativeOutcome::kPushed;
 }
 
 }  // namespace
@@ -254,38 +331,37 @@ NativeOutcome RunNativeOp(Interpreter& interpreter, Frame& frame,
     return NativeOutcome::kLeftToInterpreter;
   }
 
-  std::atomic<bool> has_run = true;
-  if (const int64_t group = routine->group_rows; group == 0) {
-    has_run.store(RunOp(*routine, frame, op, 0, 0), std::memory_order_relaxed);
-  } else {
-    const int64_t rows = CommonRows(*routine, frame, op);
-    if (rows < group) return NativeOutcome::kLeftToInterpreter;
-    const int64_t tile_rows =
-        group * (1 + static_cast<int64_t>(kStretchNanos / routine->nanos));
-    const int64_t tiles = std::max<int64_t>(rows / tile_rows, 1);
-    const auto run_tile = [&](int64_t tile) {
-      if (has_run.load(std::memory_order_relaxed) &&
-          !RunOp(*routine, frame, op, tile * tile_rows,
-                 tile + 1 == tiles ? rows : (tile + 1) * tile_rows))
-        has_run.store(false, std::memory_order_relaxed);
-    };
-    if (tiles == 1) {
-      run_tile(0);
-    } else if (const absl::Status status =
-                   interpreter.ParallelFor(tiles, run_tile);
-               !status.ok()) {
-      frame.at = &op;
-      interpreter.Fail(status);
-      return NativeOutcome::kAborted;
+  if (routine->group_rows == 0)
+    return OutcomeOf(RunOp(*routine, frame, op, nullptr, 0, 0), op);
+  const int64_t rows = CommonRows(*routine, frame, op);
+  return rows < routine->group_rows
+             ? NativeOutcome::kLeftToInterpreter
+             : RunInTiles(interpreter, frame, op, *routine, rows, nullptr);
+}
+
+NativeOutcome RunNativeRows(Interpreter& interpreter, Frame& frame,
+                            const Detail& op) {
+  const Routine* const routine = op.native->FindForRows(
+      op.operands.size(),
+      [&](size_t i) -> const Value& { return frame[op.operands[i]]; });
+  if (routine == nullptr || !interpreter.attempt.options.uses_native_code ||
+      op.native->calls_to_rest.load(std::memory_order_relaxed) > 0)
+    return NativeOutcome::kLeftToInterpreter;
+  const int64_t rows = CommonRows(*routine, frame, op);
+  const int64_t groups = rows / routine->group_rows;
+  if (groups == 0) return NativeOutcome::kLeftToInterpreter;
+  const auto nanos = static_cast<int32_t>(std::min(
+      kEntryNanos + static_cast<double>(groups) * routine->nanos, 1e9));
+  if (!interpreter.Spend(nanos)) return NativeOutcome::kAborted;
+  interpreter.op_cost = nanos;
+  const NativeOutcome outcome = (op.push >= 0 ? RunIntoList : RunIntoResults)(
+      interpreter, frame, op, *routine, rows);
+  if (outcome == NativeOutcome::kDone || outcome == NativeOutcome::kPushed) {
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      if (op.is_last_use[i]) Recycle(frame[op.operands[i]]);
     }
   }
-  if (!has_run.load(std::memory_order_relaxed)) {
-    if (!native::IsEager())
-      calls_to_rest.store(kRestFactor, std::memory_order_relaxed);
-    return NativeOutcome::kLeftToInterpreter;
-  }
-  if (native::IsEager()) native::NoteEagerSuccess();
-  return NativeOutcome::kDone;
+  return outcome;
 }
 
 }  // namespace mlrt::internal

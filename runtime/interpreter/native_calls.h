@@ -12,6 +12,7 @@ namespace mlrt::internal {
 
 enum class NativeOutcome : uint8_t {
   kDone,
+  kPushed,  // Done, and so is the code that Detail::push stands for.
   kLeftToInterpreter,
   kAborted,  // As when a function of the Interpreter returns false.
 };
@@ -25,6 +26,11 @@ NativeOutcome RunNativeLoop(Interpreter& interpreter, Frame& frame,
 // In place of the kernel of an op whose results are ready to be filled.
 NativeOutcome RunNativeOp(Interpreter& interpreter, Frame& frame,
                           const Detail& op);
+
+// In place of all of an op's call, if it has a routine that takes rows in
+// groups. The op is then not prepared for each new number of rows.
+NativeOutcome RunNativeRows(Interpreter& interpreter, Frame& frame,
+                            const Detail& op);
 
 }  // namespace mlrt::internal
 

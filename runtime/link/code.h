@@ -192,6 +192,9 @@ struct Detail {
   // Of a loop or an op that may get native code. A loop's operands are then the
   // ports of its routines.
   std::shared_ptr<native::Site> native;
+  // Of such an op: the next code's detail, if that only pushes its result's
+  // rows.
+  int push = -1;
   int32_t iteration_nanos = 0;  // Roughly, while such a loop is interpreted.
 };
 

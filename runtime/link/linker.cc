@@ -183,6 +183,8 @@ class FunctionLinker : private FunctionWriter {
         detail.native = std::make_shared<native::Site>();
         code.operation = Operation::kNativeOp;
       }
+      if (instruction.op->list_role == ListRole::kPushRows)
+        NotePushAfterNativeOp(detail);
       if (instruction.op->list_role == ListRole::kPush &&
           detail.is_last_use[0]) {
         code.operation = Operation::kPush;
@@ -193,6 +195,18 @@ class FunctionLinker : private FunctionWriter {
     }
     EmitProbe(probe, Handler::kAfterOp);
     return absl::OkStatus();
+  }
+
+  // Native code can then write those rows straight into the list.
+  void NotePushAfterNativeOp(const Detail& push) {
+    if (linked_.code.empty() ||
+        linked_.code.back().operation != Operation::kNativeOp)
+      return;
+    Detail& op = linked_.details[linked_.code.back().detail];
+    if (op.instruction + 1 == push.instruction && op.results.size() == 1 &&
+        op.results[0] == push.operands[1] && push.is_last_use[0] &&
+        push.is_last_use[1])
+      op.push = static_cast<int>(LastDetail());
   }
 
   void LinkScalar(const Place& place, const ScalarCode& scalar) {

@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/base/status.h"
+#include "runtime/native/latency.h"
 #include "runtime/native/regions.h"
 #include "runtime/op/rule_context.h"
 
@@ -178,13 +179,14 @@ std::optional<std::vector<Shape>> ResultsByRow(const Function& function,
 // One try at a routine.
 class RoutineLowering {
  public:
-  RoutineLowering(const LoweringRequest& request, Routine& routine)
+  RoutineLowering(const LoweringRequest& request, Routine& routine,
+                  int packed_bytes = TargetVectorBytes())
       : request_(request),
         function_(request.function),
         ids_(PortsOf(function_, request.candidate)),
         routine_(routine),
         ports_(routine.ports),
-        builder_(TargetVectorBytes()),
+        builder_(TargetVectorBytes(), packed_bytes),
         regions_(function_, builder_, {request.packed, pin_}) {
     builder_.Reserve(sizeof(Control));
     ports_.assign(ids_.size(), {});
@@ -194,12 +196,10 @@ class RoutineLowering {
   RoutineLowering(const RoutineLowering&) = delete;
   RoutineLowering& operator=(const RoutineLowering&) = delete;
 
-  bool has_open_axes() const {
-    return std::ranges::any_of(
-        ports_, [](const Port& port) { return port.open_axis >= 0; });
-  }
+  bool prefers_narrower_vectors() const { return prefers_narrower_vectors_; }
 
-  // With `opens_axes`, the routine serves sequences of any length.
+  // With `opens_axes`, the routine serves sequences of any length. Finish()
+  // must follow.
   absl::Status Loop(bool opens_axes) {
     const Region& body = request_.candidate.regions[0];
     const size_t num_carried = body.arguments.size() - 1;
@@ -237,6 +237,7 @@ class RoutineLowering {
     {
       const Graph::Scope scope(builder_);
       const double nanos_before = builder_.nanos();
+      const auto first_node = static_cast<Id>(builder_.nodes().size());
       builder_.Bind(top);
       std::vector<ValueId> newest(ids_.begin(), ids_.begin() + num_carried);
       for (const Instruction& instruction : body.instructions) {
@@ -256,6 +257,13 @@ class RoutineLowering {
       for (size_t i : changing)
         MLRT_RETURN_IF_ERROR(
             carried.SetNext(regions_.Get(body.results[i + 1])));
+      for (const Instruction& instruction : body.instructions) {
+        if (!IsPush(instruction)) continue;
+        // The guard at the end also serves a NaN that a carried value keeps.
+        const Tensor& row = regions_.Get(instruction.operands[1]);
+        if (!carried.WouldKeepNan(row.elements))
+          builder_.GuardAgainstNan(row.elements, row.dtype);
+      }
       for (size_t i = 0; i < num_carried; ++i) {
         if (cursors[i] == kNoId) continue;
         const int64_t bytes = ports_[i].rows_per_iteration *
@@ -274,6 +282,7 @@ class RoutineLowering {
       builder_.Branch(builder_.Compare(Condition::kLess, next, limit), true,
                       top);
       routine_.nanos = builder_.nanos() - nanos_before;
+      prefers_narrower_vectors_ = PrefersNarrowerVectors(builder_, first_node);
     }
     builder_.Bind(paused);
     builder_.Store(DType::kI64, ControlField(offsetof(Control, is_paused)),
@@ -287,7 +296,7 @@ class RoutineLowering {
                              {Graph::kWorkspace, ports_[i].offset});
     }
     builder_.Store(DType::kI64, ControlField(offsetof(Control, next)), counter);
-    return Finish();
+    return absl::OkStatus();
   }
 
   absl::Status WholeOp() {
@@ -326,6 +335,12 @@ class RoutineLowering {
         builder_.Assign({row}, {builder_.Add(row, group)}, has_more), true,
         top);
     return Finish();
+  }
+
+  absl::Status Finish() {
+    MLRT_ASSIGN_OR_RETURN(routine_.code,
+                          MachineCode::Make(builder_, request_.budget));
+    return absl::OkStatus();
   }
 
  private:
@@ -432,13 +447,12 @@ class RoutineLowering {
     if (builder_.is_full()) return Unsupported("the code would be too long");
     list.shape = row.shape;
     list.bytes = count * SizeOf(row.dtype);
-    Output(row, {cursor,
-                 list.rows_per_iteration++ * static_cast<int64_t>(list.bytes)});
+    Store(row, {cursor,
+                list.rows_per_iteration++ * static_cast<int64_t>(list.bytes)});
     return absl::OkStatus();
   }
 
-  void Output(const Tensor& tensor, Address to) {
-    builder_.GuardAgainstNan(tensor.elements, tensor.dtype);
+  void Store(const Tensor& tensor, Address to) {
     builder_.StoreElements(builder_.ElementsOf(tensor), tensor.dtype, to);
   }
 
@@ -468,7 +482,8 @@ class RoutineLowering {
       const Tensor& result = regions_.Get(ids_[i]);
       if (result.shape != shape_of(i) || !result.is_readable())
         return Unsupported("a result is too large");
-      Output(result, {pointers[i]});
+      builder_.GuardAgainstNan(result.elements, result.dtype);
+      Store(result, {pointers[i]});
     }
     if (builder_.has_calls()) return Unsupported("it would gain nothing");
     routine_.nanos = builder_.nanos();
@@ -494,18 +509,14 @@ class RoutineLowering {
             kVectorsInAGroup * vector_bytes / row_bytes, 2, vector_bytes)));
     if (rows < 2 * group || row_elements > kLongestGroupedRow)
       return Unsupported("its rows are few or long");
-    // What holds for two numbers of rows holds for any.
+    // What holds for the fewest rows and the most holds for any. Between them,
+    // a slice could not begin to cut rows off.
     const auto operands = absl::MakeSpan(ports_).first(op.operands.size());
     const auto of_group = ResultsByRow(function_, op, operands, group);
-    if (!of_group || of_group != ResultsByRow(function_, op, operands, rows))
+    if (!of_group ||
+        of_group != ResultsByRow(function_, op, operands, Routine::kMostRows))
       return Unsupported("its rows depend on each other");
     routine_.group_rows = group;
-    return absl::OkStatus();
-  }
-
-  absl::Status Finish() {
-    MLRT_ASSIGN_OR_RETURN(routine_.code,
-                          MachineCode::Make(builder_, request_.budget));
     return absl::OkStatus();
   }
 
@@ -519,7 +530,20 @@ class RoutineLowering {
     return Pin(id);
   };
   RegionLowering regions_;
+  bool prefers_narrower_vectors_ = false;
 };
+
+absl::Status LowerLoop(const LoweringRequest& request, Routine& routine,
+                       bool opens_axes) {
+  {
+    RoutineLowering wide(request, routine);
+    MLRT_RETURN_IF_ERROR(wide.Loop(opens_axes));
+    if (!wide.prefers_narrower_vectors()) return wide.Finish();
+  }
+  RoutineLowering narrow(request, routine, kMostVectorBytes / 2);
+  MLRT_RETURN_IF_ERROR(narrow.Loop(opens_axes));
+  return narrow.Finish();
+}
 
 }  // namespace
 
@@ -561,12 +585,11 @@ absl::Status Lower(const LoweringRequest& request, Routine& routine) {
     routine.group_rows = 0;
     return RoutineLowering(request, routine).WholeOp();
   }
-  {
-    RoutineLowering open(request, routine);
-    absl::Status status = open.Loop(/*opens_axes=*/true);
-    if (status.ok() || !open.has_open_axes()) return status;
-  }
-  return RoutineLowering(request, routine).Loop(/*opens_axes=*/false);
+  absl::Status status = LowerLoop(request, routine, /*opens_axes=*/true);
+  const auto is_open = [](const Port& port) { return port.open_axis >= 0; };
+  if (status.ok() || std::ranges::none_of(routine.ports, is_open))
+    return status;
+  return LowerLoop(request, routine, /*opens_axes=*/false);
 }
 
 absl::Status ExplainLoop(const Function& function, const Instruction& loop) {

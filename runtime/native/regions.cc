@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
 #include "runtime/op/native/context.h"
@@ -19,6 +20,25 @@ namespace {
 // routine gives up. The interpreter then takes over the outer loop, which costs
 // little beside so long an inner one.
 constexpr int64_t kLongestOverrunNanos = 50'000;
+
+// The vectors from which a NaN would reach the same lane of `result`, within
+// its first `bytes`.
+absl::flat_hash_set<Id> SourcesOfNan(const Graph& graph, Id result, DType lane,
+                                     int64_t bytes) {
+  absl::flat_hash_set<Id> sources = {result};
+  for (std::vector<Id> open = {result}; !open.empty();) {
+    const Node& node = graph[open.back()];
+    open.pop_back();
+    const bool passes_nan = (node.op >= Op::kAdd && node.op <= Op::kMul) ||
+                            node.op == Op::kDiv ||
+                            (node.op >= Op::kMulAdd && node.op <= Op::kMulSub);
+    if (!passes_nan || node.dtype != lane || node.bytes < bytes) continue;
+    for (Id input : node.in) {
+      if (input != kNoId && sources.insert(input).second) open.push_back(input);
+    }
+  }
+  return sources;
+}
 
 }  // namespace
 
@@ -32,7 +52,8 @@ absl::Status Blame(const Instruction& instruction,
 
 std::vector<Id> Variables::Flatten(const Tensor& tensor) {
   const Elements elements = builder_.ElementsOf(tensor);
-  const size_t step = IsFloat(tensor.dtype) ? builder_.Lanes(tensor.dtype) : 1;
+  const size_t step =
+      IsFloat(tensor.dtype) ? builder_.PackedLanes(tensor.dtype) : 1;
   std::vector<Id> nodes;
   for (size_t i = 0; i < elements.size(); i += step) {
     nodes.push_back(
@@ -57,8 +78,11 @@ absl::StatusOr<Tensor> Variables::Add(const Tensor& initial) {
       tensor.elements.push_back(builder_.OfInteger(variables_.back()));
       continue;
     }
-    const int64_t lanes = std::min<int64_t>(
-        builder_.Lanes(tensor.dtype), count - std::ssize(tensor.elements));
+    const int64_t lanes =
+        std::min<int64_t>(builder_.PackedLanes(tensor.dtype),
+                          count - std::ssize(tensor.elements));
+    floats_.push_back({variables_.size(), tensor.dtype,
+                       lanes * static_cast<int64_t>(SizeOf(tensor.dtype))});
     variables_.push_back(
         builder_.Variable(node, Builder::TypeFor(tensor.dtype, lanes).bytes));
     Builder::AppendLanes(tensor.elements, variables_.back(), tensor.dtype,
@@ -78,6 +102,24 @@ absl::Status Variables::SetNext(const Tensor& next) {
 void Variables::SetNextInteger(Id variable, Id next) {
   variables_.push_back(variable);
   next_.push_back(next);
+}
+
+bool Variables::WouldKeepNan(const Elements& elements) const {
+  // In a larger loop, a guard would not show, and this search would.
+  constexpr size_t kMostNodes = 256;
+  if (builder_.nodes().size() > kMostNodes) return false;
+  Elements unproven = elements;
+  for (const Lanes& lanes : floats_) {
+    const absl::flat_hash_set<Id> sources =
+        SourcesOfNan(builder_, next_[lanes.variable], lanes.dtype, lanes.bytes);
+    if (!sources.contains(variables_[lanes.variable])) continue;
+    std::erase_if(unproven, [&](const Element& element) {
+      return element.kind == Element::Kind::kLane &&
+             element.lane == lanes.dtype && element.value < lanes.bytes &&
+             sources.contains(element.node);
+    });
+  }
+  return unproven.empty();
 }
 
 Id Variables::Assign(Id condition) {

@@ -34,6 +34,9 @@ class Variables {
   absl::Status SetNext(const Tensor& next);
   // Makes an integer change with them.
   void SetNextInteger(Id variable, Id next);
+  // Once all are set: whether a NaN among these elements would stay in one of
+  // the variables for all later iterations.
+  bool WouldKeepNan(const Elements& elements) const;
   // As Graph::Assign().
   Id Assign(Id condition = kNoId);
 
@@ -45,6 +48,13 @@ class Variables {
   std::vector<Shape> shapes_;
   std::vector<Id> variables_;
   std::vector<Id> next_;
+  // Of the variables that hold floats.
+  struct Lanes {
+    size_t variable;
+    DType dtype;
+    int64_t bytes;  // That hold elements.
+  };
+  std::vector<Lanes> floats_;
   size_t num_set_ = 0;
 };
 

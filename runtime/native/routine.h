@@ -54,6 +54,9 @@ struct Control {
 };
 
 struct Routine {
+  // Of an op that takes them in groups. Exporters slice "to the end" with this.
+  static constexpr int64_t kMostRows = INT32_MAX;
+
   // Without code, it only records that such values were tried.
   std::unique_ptr<MachineCode> code;
   // Of a loop: what it carries, and then what it reads from outside. Of an op:

@@ -24,16 +24,18 @@ class Site {
   // The routine for the values that `value_at(port)` gives, or null.
   template <typename ValueAt>
   const Routine* Find(const ValueAt& value_at) const {
-    const int count = count_.load(std::memory_order_acquire);
-    for (int i = 0; i < count; ++i) {
-      const Routine& routine = *routines_[i];
-      size_t port = 0;
-      while (port < routine.ports.size() &&
-             routine.ports[port].Accepts(value_at(port)))
-        ++port;
-      if (port == routine.ports.size()) return &routine;
-    }
-    return nullptr;
+    return FindIf([&](const Routine& routine) {
+      return Accepts(routine, routine.ports.size(), value_at);
+    });
+  }
+  // The same for an op's routine that takes rows in groups. Its operands, which
+  // are the first ports, decide the rest.
+  template <typename ValueAt>
+  const Routine* FindForRows(size_t num_operands,
+                             const ValueAt& value_at) const {
+    return FindIf([&](const Routine& routine) {
+      return routine.group_rows > 0 && Accepts(routine, num_operands, value_at);
+    });
   }
 
   bool is_full() const {
@@ -56,6 +58,23 @@ class Site {
   std::atomic<int32_t> calls_to_rest = 0;
 
  private:
+  template <typename Predicate>
+  const Routine* FindIf(const Predicate& suits) const {
+    const int count = count_.load(std::memory_order_acquire);
+    for (int i = 0; i < count; ++i) {
+      if (suits(*routines_[i])) return routines_[i].get();
+    }
+    return nullptr;
+  }
+  template <typename ValueAt>
+  static bool Accepts(const Routine& routine, size_t num_ports,
+                      const ValueAt& value_at) {
+    size_t port = 0;
+    while (port < num_ports && routine.ports[port].Accepts(value_at(port)))
+      ++port;
+    return port == num_ports;
+  }
+
   std::array<std::unique_ptr<Routine>, kMostRoutines> routines_;
   std::atomic<int> count_ = 0;
   std::atomic<int64_t> heat_ = 0;

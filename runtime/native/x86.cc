@@ -385,6 +385,11 @@ class Emitter : private Xbyak::CodeGenerator {
       imul(result, Integer(a), static_cast<int>(*immediate));
       return result;
     }
+    if (node.op == Op::kAdd && immediate && !IsIn(a, result)) {
+      lea(result,
+          ptr[IntegerRegister(a, rax) + static_cast<int32_t>(*immediate)]);
+      return result;
+    }
     Move(result, a);
     const auto apply = [&](const auto& right) {
       if (node.op == Op::kAdd) add(result, right);
@@ -720,6 +725,12 @@ class Emitter : private Xbyak::CodeGenerator {
       if (!has_avx512_) return vextractf128(result, Wide(source), 1);
       if (bytes == 16) return vextractf32x4(result, Wide(source), part);
       return vextractf64x4(result, Xbyak::Zmm(source.getIdx()), 1);
+    }
+    if (reach == 32 && Matches(words, [](int i) { return i % 4; })) {
+      const Xmm low(source.getIdx());
+      if (!has_avx512_)
+        return vinsertf128(Wide(wide_result), Wide(source), low, 1);
+      return vinsertf32x4(Wide(wide_result), Wide(source), low, 1);
     }
     if (const auto immediate = ShuffleImmediate(words, 2, 4, 4))
       return vpermpd(Wide(wide_result), source, *immediate);

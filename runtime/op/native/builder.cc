@@ -239,8 +239,8 @@ Elements Builder::Map(DType lane, std::initializer_list<Operand> operands,
   const size_t size = operands.begin()->elements.size();
   Elements result;
   result.reserve(size);
-  for (size_t first = 0; first < size; first += Lanes(lane)) {
-    const auto count = std::min<int64_t>(Lanes(lane), size - first);
+  for (size_t first = 0; first < size; first += PackedLanes(lane)) {
+    const auto count = std::min<int64_t>(PackedLanes(lane), size - first);
     // The routine will be refused, so only the number of elements matters.
     if (is_full()) return Elements(size, Element::Constant(0));
     Id vectors[3];
@@ -267,7 +267,8 @@ void Builder::StoreElements(const Elements& elements, DType dtype, Address to) {
        !rest.empty() && !is_full();) {
     int64_t count = 1;
     if (IsFloat(dtype)) {
-      count = std::min<int64_t>(std::bit_floor(rest.size()), Lanes(dtype));
+      count =
+          std::min<int64_t>(std::bit_floor(rest.size()), PackedLanes(dtype));
       Store({dtype, static_cast<int>(count * size)}, to,
             Pack(rest.first(count), dtype));
     } else {
@@ -293,7 +294,7 @@ Address Builder::AddressOf(const Tensor& tensor) {
 
 void Builder::GuardAgainstNan(const Elements& elements, DType dtype) {
   if (!IsFloat(dtype)) return;
-  const size_t lanes = Lanes(dtype);
+  const size_t lanes = PackedLanes(dtype);
   for (absl::Span<const Element> rest = elements;
        !rest.empty() && !is_full();) {
     const auto count = static_cast<int64_t>(std::min(rest.size(), lanes));

@@ -63,11 +63,16 @@ struct Tensor {
 class Builder : public Graph {
  public:
   // `vector_bytes` is also the width of the kernels' vectors, on which the
-  // order of their sums depends.
-  explicit Builder(int vector_bytes) : vector_bytes_(vector_bytes) {}
+  // order of their sums depends. Arithmetic packs up to `packed_bytes` at once,
+  // which changes no result.
+  Builder(int vector_bytes, int packed_bytes)
+      : vector_bytes_(vector_bytes), packed_bytes_(packed_bytes) {}
 
   int Lanes(DType dtype) const {
     return vector_bytes_ / static_cast<int>(SizeOf(dtype));
+  }
+  int PackedLanes(DType dtype) const {
+    return packed_bytes_ / static_cast<int>(SizeOf(dtype));
   }
   // The narrowest that holds `count` elements.
   static VectorType TypeFor(DType lane, int64_t count);
@@ -123,6 +128,7 @@ class Builder : public Graph {
   Id Gather(absl::Span<const Element> elements, VectorType type, bool is_mask);
 
   const int vector_bytes_;
+  const int packed_bytes_;
   int64_t elements_handled_ = 0;
   std::vector<std::shared_ptr<const void>> kept_;
 };

@@ -283,7 +283,28 @@ Graph::Division Graph::Divide(DType dtype, Id a, Id b, bool rounds_down) {
       Integer(Op::kAdd, exact.remainder, Integer(Op::kAnd, b, was_rounded_up))};
 }
 
+int Graph::LanesWith(Id constant, VectorType type, uint64_t bits) const {
+  const Node& node = nodes_[constant];
+  if (node.op != Op::kVectorConstant || node.bytes < type.bytes) return -1;
+  const size_t size = SizeOf(type.lane);
+  int count = 0;
+  for (size_t at = 0; at < type.bytes; at += size)
+    count += std::memcmp(&pool_[node.immediate + at], &bits, size) == 0 ? 1 : 0;
+  return count;
+}
+
 Id Graph::Vector(Op op, VectorType type, Id a, Id b, Id c) {
+  // Sums end by adding 0, which only turns -0 into 0. Adding any constant but
+  // -0 does that too.
+  if (op == Op::kAdd && IsFloat(type.lane)) {
+    if (nodes_[a].op == Op::kVectorConstant) std::swap(a, b);
+    const Node& sum = nodes_[a];
+    const int size = static_cast<int>(SizeOf(type.lane));
+    if (sum.op == Op::kAdd && sum.dtype == type.lane &&
+        LanesWith(sum.in[1], type, 0) == type.bytes / size &&
+        LanesWith(b, type, uint64_t{1} << (8 * size - 1)) == 0)
+      a = sum.in[0];
+  }
   return FindOrAppend(VectorNode(op, type, a, b, c));
 }
 
@@ -362,6 +383,12 @@ Id Graph::Counter(Id initial) {
 
 bool Graph::IsCounter(Id id) const {
   return nodes_[id].op == Op::kVariable && nodes_[id].dtype == DType::kU64;
+}
+
+bool Graph::FollowsCounter(Id id) const {
+  while (nodes_[id].op == Op::kWrap || SplitSum(id).first != id)
+    id = nodes_[id].in[0];
+  return IsCounter(id);
 }
 
 Id Graph::Assign(const std::vector<Id>& variables, std::vector<Id> values,

@@ -145,6 +145,7 @@ class Graph {
   int num_labels() const { return num_labels_; }
   // Roughly what all the nodes so far take.
   double nanos() const { return nanos_; }
+  void AddNanos(double nanos) { nanos_ += nanos; }
 
   // ---- Memory. ----
 
@@ -204,6 +205,8 @@ class Graph {
   // A variable that is never negative.
   Id Counter(Id initial);
   bool IsCounter(Id id) const;
+  // Whether it is plainly a counter plus a constant, of any width.
+  bool FollowsCounter(Id id) const;
   // Assigns all at once. Returns `condition` as it was before that.
   Id Assign(const std::vector<Id>& variables, std::vector<Id> values,
             Id condition = kNoId);
@@ -244,6 +247,8 @@ class Graph {
   Node Testing(Op op, VectorType type, Id mask) const;
   std::pair<Id, int64_t> SplitSum(Id id) const;
   Id FloorDivide(Id a, int64_t divisor);
+  // How many lanes of a constant have these bits, or -1 if it is no constant.
+  int LanesWith(Id constant, VectorType type, uint64_t bits) const;
 
   std::vector<Node> nodes_;
   absl::flat_hash_map<Node, Id> known_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/status.h"
 
 namespace mlrt::internal::native {
@@ -23,11 +23,11 @@ namespace {
 class SerialHost final : public KernelHost {
  public:
   absl::Status CheckForStop() override {
-    constexpr auto kLongest = std::chrono::microseconds(50);
-    const auto now = std::chrono::steady_clock::now();
+    constexpr int64_t kLongestNanos = 50'000;
+    const int64_t now = SteadyNow();
     if (!first_check_) first_check_ = now;
-    return now - *first_check_ < kLongest ? absl::OkStatus()
-                                          : absl::CancelledError();
+    return now - *first_check_ < kLongestNanos ? absl::OkStatus()
+                                               : absl::CancelledError();
   }
   absl::Status ParallelFor(int64_t count,
                            absl::FunctionRef<void(int64_t)> tile) override {
@@ -39,7 +39,7 @@ class SerialHost final : public KernelHost {
   }
 
  private:
-  std::optional<std::chrono::steady_clock::time_point> first_check_;
+  std::optional<int64_t> first_check_;
 };
 
 }  // namespace

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <limits>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <random>
 #include <string>
@@ -201,6 +203,103 @@ TEST_F(NativeTest, OneRoutineServesSequencesOfEveryLength) {
   for (int64_t n = 1; n < 20; ++n) {
     const Tensor xs = Tensor::Copy(DType::kF32, {n, 3}, ones.data()).value();
     EXPECT_EQ(NativeTrips(program, {{"xs", xs}}), n);
+  }
+}
+
+// The blocks have 200, 201 and more rows. A NaN makes the routine give up.
+TEST_F(NativeTest, RowsOfAFusedOpGoStraightIntoTheirList) {
+  const Program program = Load(R"(
+    func @main(%xs: f32[?,2]) -> (all: f32[?,2], before: f32[?,2]) {
+      %none = list_new {dtype = f32}
+      %list, %_, %old = while true, %none, [0], %none (
+          %i, %l: list<f32[2]>, %start, %earlier: list<f32[2]>) {
+        %size = add %i, 200
+        %end = add %start, %size
+        %block = slice %xs, %start, %end
+        %is_late = equal %i, 4
+        %kept = if %is_late { yield %l } else { yield %earlier }
+        %rows = fused %block (%x) {
+          %twice = add %x, %x
+          %y = sub %twice, f32[2] [1, 2]
+          yield %y
+        }
+        %pushed = list_push_rows %l, %rows
+        %more = less %i, 6
+        yield %more, %pushed, %end, %kept
+      }
+      %all = list_stack %list
+      %before = list_stack %old
+      return %all, %before
+    })");
+  constexpr int64_t kRows = 1421;
+  std::vector<float> xs(2 * kRows);
+  std::iota(xs.begin(), xs.end(), 0.0F);
+  xs[500] = std::numeric_limits<float>::quiet_NaN();
+  std::vector<float> expected = xs;
+  for (size_t i = 0; i < xs.size(); ++i)
+    expected[i] = 2 * xs[i] - static_cast<float>(1 + i % 2);
+  internal::native::SetEagerForTesting(true);
+  const Values inputs = {{"xs", *Tensor::Of<float>({kRows, 2}, xs)}};
+  const auto first_rows = [&](int64_t rows) {
+    return testing::Pointwise(
+        testing::NanSensitiveFloatEq(),
+        std::vector(expected.begin(), expected.begin() + 2 * rows));
+  };
+  for (int run = 0; run < 2; ++run) {
+    const int64_t before = internal::native::NumEagerSuccesses();
+    const Values outputs = Runtime().Run(program, inputs).value();
+    EXPECT_THAT(FindTensor(outputs, "all")->values<float>(), first_rows(kRows));
+    EXPECT_THAT(FindTensor(outputs, "before")->values<float>(),
+                first_rows(806));
+    EXPECT_EQ(internal::native::NumEagerSuccesses() - before, 6);
+  }
+}
+
+TEST_F(NativeTest, ASliceThatKeptAllRowsMayCutSomeOffLater) {
+  internal::native::SetEagerForTesting(true);
+  const Program program = Load(R"(
+    func @main(%xs: f32[?,2]) -> (y: f32[?,2]) {
+      %y = fused %xs (%x) {
+        %head = slice %x, [0], [1000]
+        %twice = add %head, %head
+        yield %twice
+      }
+      return %y
+    })");
+  for (const int64_t rows : {500, 500, 3000}) {
+    const Tensor xs =
+        *Tensor::Of<float>({rows, 2}, std::vector<float>(2 * rows));
+    const Values outputs = Runtime().Run(program, {{"xs", xs}}).value();
+    EXPECT_THAT(FindTensor(outputs, "y")->shape(),
+                ElementsAre(std::min<int64_t>(rows, 1000), 2));
+  }
+}
+
+TEST_F(NativeTest, ARowWithANanIsLeftToTheInterpreter) {
+  internal::native::SetEagerForTesting(true);
+  // Only in the first does the state keep a NaN until the routine ends.
+  for (const char* next : {"add %x, %row", "mul %row, 2.0", "add %x, 1.0"}) {
+    const Program program = Load(absl::StrReplaceAll(R"(
+      func @main(%xs: f32[3,4]) -> (rows: f32[?,4]) {
+        %none = list_new {dtype = f32}
+        %_, %list = while true, f32[4] 0, %none (%i, %x, %l: list<f32[4]>) {
+          %read = gather %xs, %i
+          %row = mul %read, 3.0
+          %y = NEXT
+          %pushed = list_push %l, %row
+          %more = less %i, 2
+          yield %more, %y, %pushed
+        }
+        %rows = list_stack %list
+        return %rows
+      })",
+                                                     {{"NEXT", next}}));
+    std::vector<float> xs(12, 1);
+    EXPECT_EQ(NativeTrips(program, {{"xs", *Tensor::Of<float>({3, 4}, xs)}}),
+              3);
+    xs[2] = std::numeric_limits<float>::quiet_NaN();
+    EXPECT_LT(NativeTrips(program, {{"xs", *Tensor::Of<float>({3, 4}, xs)}}), 3)
+        << next;
   }
 }
 
