@@ -72,7 +72,7 @@ Workload HeavyMap() {
 
 // Items of 2 to 400 small steps.
 Workload RaggedMap() {
-  constexpr int64_t kItems = 32768;
+  constexpr int64_t kItems = 65536;
   std::vector<int64_t> counts(kItems);
   std::minstd_rand random(2);
   for (int64_t& count : counts)
