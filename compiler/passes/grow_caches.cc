@@ -1,7 +1,7 @@
 // Has a loop add to a cache in place, along any axis. It carries a buffer with
 // room to spare and a length instead, and `attention` reads that buffer as it
-// is. So no op is prepared again until the buffer is full. A cache that any
-// other op reads would have to be copied anyway.
+// is. So unless a mask grows too, no op is prepared again until the buffer is
+// full. A cache that any other op reads would have to be copied anyway.
 //
 // Reshapes and transposes between the cache and its readers move to the new
 // rows, so the buffer has the layout that is read.
@@ -140,7 +140,8 @@ std::optional<Cache> FindCache(const Function& function, const Region& body,
     return true;
   };
   // With no longer axis before it, `concat` grows in place by itself, and keeps
-  // its room when the loop ends.
+  // its room when the loop ends. But its readers would be prepared at each
+  // step.
   const bool needs_buffer =
       !ops.empty() || !is_concat || change != nullptr ||
       std::count(shape.begin(), shape.begin() + axis, 1) < axis;

@@ -267,6 +267,7 @@ class Attention::Tile {
     const int64_t count = highest - lowest;
     if (count <= 0) return;
 
+    // One row leaves room for its own loads, as does a copy that comes first.
     if (a_.layout_ == Layout::kDots && a_.widen_ == nullptr &&
         last - first > 1) {
       Fetch(kKeys, lowest, count, key_size_);

@@ -67,6 +67,7 @@ class ProductTiling {
       : problem_(problem), cut_(problem, kUsualThreads) {}
 
   bool is_one_tile() const { return cut_.tiles == 1; }
+  // For the threads of the last call, or at first for two.
   bool cuts_columns() const { return cut_.columns < problem_.columns; }
   // One caller at a time: the order of the tiles depends on the last call.
   absl::Status ForEachTile(

@@ -265,7 +265,7 @@ struct RoundedBlock {
   float step;
   // The sum of the rounded terms, or with HasOneZero(), what that zero point
   // adds to a sum of products.
-  int32_t sum;
+  uint32_t sum;  // It wraps around where a term is not finite.
 };
 
 // Then each sum starts from that, which spares a multiply-add for each block.
@@ -285,8 +285,8 @@ int64_t RoundedRowBytes(const NarrowWeights& w) {
 }
 
 // Rounds the terms from `begin` up to `end` of one block, by its `step`.
-HWY_INLINE int32_t RoundTerms(const float* row, int64_t begin, int64_t end,
-                              float step, int8_t* to) {
+HWY_INLINE uint32_t RoundTerms(const float* row, int64_t begin, int64_t end,
+                               float step, int8_t* to) {
   const Floats d;
   const hn::Rebind<int8_t, Floats> bytes;
   const FloatVector inverse = hn::Set(d, step > 0 ? 1 / step : 0);
@@ -297,7 +297,7 @@ HWY_INLINE int32_t RoundTerms(const float* row, int64_t begin, int64_t end,
     sums = hn::Add(sums, terms);
     hn::StoreU(hn::DemoteTo(bytes, terms), bytes, to);
   }
-  return hn::ReduceSum(Ints(), sums);
+  return hn::ReduceSum(Words(), hn::BitCast(Words(), sums));
 }
 
 // NaN if a term is not finite, so that the product is NaN too.
@@ -320,7 +320,7 @@ void RoundRows(const NarrowWeights& w, const float* a, int64_t rows,
   constexpr int64_t kStep = hn::MaxLanes(Bytes());
   constexpr int64_t kChunk = 1024;
   const Planes<kFormat> planes(w.depth);
-  const int32_t factor = HasOneZero(w) ? -static_cast<int32_t>(w.offset) : 1;
+  const uint32_t factor = HasOneZero(w) ? -static_cast<uint32_t>(w.offset) : 1;
   HWY_ALIGN int8_t rounded[kChunk + kStep];
   for (int64_t i = 0; i < rows; ++i, a += w.depth, to += RoundedRowBytes(w)) {
     auto* const blocks = reinterpret_cast<RoundedBlock*>(to + planes.end);
@@ -369,9 +369,12 @@ HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
       return reinterpret_cast<const RoundedBlock*>(a + i * p.a_stride +
                                                    planes.end)[block];
     };
+    const auto sum_of = [&](int i) HWY_ATTR {
+      return hn::BitCast(Ints(), hn::Set(Words(), row(i).sum));
+    };
     IntVector sums[kRows][kVectors];
     MLRT_UNROLLED for (int i = 0; i < kRows; ++i) {
-      const IntVector start = hn::Set(Ints(), kHasOneZero ? row(i).sum : 0);
+      const IntVector start = kHasOneZero ? sum_of(i) : hn::Zero(Ints());
       MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) sums[i][v] = start;
     }
     AddWords<kFormat>(a + 4 * word, p.a_stride, planes.odd,
@@ -383,8 +386,7 @@ HWY_NOINLINE void RoundedTile(const NarrowWeights& w, const NarrowProduct& p) {
       MLRT_UNROLLED for (int v = 0; v < kVectors; ++v) {
         FloatVector sum = hn::ConvertTo(d, sums[i][v]);
         if constexpr (!kHasOneZero) {
-          sum = hn::NegMulAdd(
-              s.zeros[v], hn::ConvertTo(d, hn::Set(Ints(), row(i).sum)), sum);
+          sum = hn::NegMulAdd(s.zeros[v], hn::ConvertTo(d, sum_of(i)), sum);
         }
         totals[i][v] = hn::MulAdd(
             sum, hn::Mul(s.scales[v], hn::Set(d, row(i).step)), totals[i][v]);

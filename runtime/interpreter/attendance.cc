@@ -18,8 +18,8 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // A guest's wait and hand-over cost about this much.
 constexpr int32_t kLeastSavingNanos = 8'000;
-// Weights that have left the core's cache gain sooner: a pass takes no longer
-// for being split among cores, and their callers are in step from the last one.
+// Cold weights must be fetched anyway, so a pass that cores split loses no
+// cache. And their callers are still in step from the last meeting.
 constexpr int32_t kLeastColdSavingNanos = 1'500;
 constexpr double kLeastNanosPerThread = 2'000;
 // Up to this many rows, a product does little but read its weights.
@@ -81,9 +81,12 @@ bool Attendance::IsWorthMeeting(const Guest& guest, int32_t saving,
 }
 
 bool Attendance::NoteVisit(const Guest& guest) {
-  if (std::ranges::count(recent_, guest.key.weights) > 0) return false;
-  const WeightsRecord*& oldest = recent_[num_replaced_++ % recent_.size()];
-  return std::exchange(oldest, guest.key.weights) != nullptr;
+  const auto place =
+      std::find(recent_.begin(), recent_.end() - 1, guest.key.weights);
+  const bool is_cold = *place != guest.key.weights && *place != nullptr;
+  std::move_backward(recent_.begin(), place, place + 1);
+  recent_.front() = guest.key.weights;
+  return is_cold;
 }
 
 // By a hash, so that short runs and loops of any period reach every product.
@@ -104,9 +107,9 @@ absl::Status Attendance::Measure(Guest& guest) {
   std::atomic<int32_t>& saving = guest.key.weights->saving_nanos;
   const int64_t before = saving.load(kRelaxed);
   const int64_t most =
-      before == 0
-          ? INT32_MAX
-          : std::clamp<int64_t>(2 * before, kLeastSavingNanos / 2, INT32_MAX);
+      before == 0 ? INT32_MAX
+                  : std::clamp<int64_t>(2 * before, kLeastColdSavingNanos / 2,
+                                        INT32_MAX);
   saving.store(static_cast<int32_t>(std::clamp<int64_t>(nanos, 1, most)),
                kRelaxed);
   return absl::OkStatus();

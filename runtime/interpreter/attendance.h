@@ -42,8 +42,8 @@ class Attendance {
 
  private:
   bool IsWorthMeeting(const Guest& guest, int32_t saving, int32_t least) const;
-  // Returns whether the weights are *cold*: the fiber has read as many others
-  // as it remembers, and these are not among them.
+  // Returns whether the weights are *cold*: the fiber has read 8 others since
+  // it last read them, or since it began.
   bool NoteVisit(const Guest& guest);
   bool ShouldMeasure(int32_t saving, int32_t least);
   absl::Status Measure(Guest& guest);
@@ -62,8 +62,7 @@ class Attendance {
   bool is_member_ = false;
   int64_t awaited_since_ = kNever;  // Not counting waits for a thread.
   uint64_t num_visits_ = 0;
-  std::array<const WeightsRecord*, 8> recent_ = {};
-  uint32_t num_replaced_ = 0;
+  std::array<const WeightsRecord*, 8> recent_ = {};  // The latest first.
   int64_t nanos_at_weights_ = 0;  // These two are not yet reported.
   int64_t other_nanos_ = 0;
   int64_t rows_ = 0;  // These two are as in RunStats.

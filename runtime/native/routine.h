@@ -54,7 +54,7 @@ struct Control {
 };
 
 struct Routine {
-  // Of an op that takes them in groups. Exporters slice "to the end" with this.
+  // For an op that takes rows in groups. Exporters slice "to the end" with it.
   static constexpr int64_t kMostRows = INT32_MAX;
 
   // Without code, it only records that such values were tried.
