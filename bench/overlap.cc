@@ -10,6 +10,7 @@
 #include <random>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -29,6 +30,12 @@ Program Example(const std::string& name) {
 void RunTrips(const Runtime& runtime, const Program& program, int64_t trips,
               const RunOptions& options = {}) {
   CHECK_OK(runtime.Run(program, {{"n", Tensor::Scalar(trips)}}, options));
+}
+
+void ReportPercentiles(benchmark::State& state, std::vector<double> micros) {
+  std::ranges::sort(micros);
+  state.counters["p50_us"] = micros[micros.size() / 2];
+  state.counters["p99_us"] = micros[micros.size() * 99 / 100];
 }
 
 void PeakMemoryOfCount(benchmark::State& state) {
@@ -67,9 +74,7 @@ void ShortRequestBehindEndlessOnes(benchmark::State& state) {
     latencies.push_back(1e6 * SecondsOf(request));
   }
   stop.Cancel();
-  std::ranges::sort(latencies);
-  state.counters["p50_us"] = latencies[latencies.size() / 2];
-  state.counters["p99_us"] = latencies[latencies.size() * 99 / 100];
+  ReportPercentiles(state, std::move(latencies));
 }
 
 // One cycle through 256 MiB, so that each step misses the caches.
@@ -107,9 +112,7 @@ void LatenessOfDeadline(benchmark::State& state, const char* type,
     });
     lateness.push_back(1e6 * seconds - static_cast<double>(micros));
   }
-  std::ranges::sort(lateness);
-  state.counters["p50_us"] = lateness[lateness.size() / 2];
-  state.counters["p99_us"] = lateness[lateness.size() * 99 / 100];
+  ReportPercentiles(state, std::move(lateness));
 }
 
 void IdleRuntime(benchmark::State& state) {

@@ -3,8 +3,8 @@
 // is. So unless a mask grows too, no op is prepared again until the buffer is
 // full. A cache that any other op reads would have to be copied anyway.
 //
-// Reshapes and transposes between the cache and its readers move to the new
-// rows, so the buffer has the layout that is read.
+// Reshapes, unsqueezes and transposes between the cache and its readers move to
+// the new rows, so the buffer has the layout that is read.
 
 #include <algorithm>
 #include <cstdint>

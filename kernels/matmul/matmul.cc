@@ -29,12 +29,14 @@ Layout LayoutOf(const RightOperand& right) {
 }
 
 // The same goes for this.
-bool SumsInRuns(const RuleContext& context) {
+Summation SummationOf(const RuleContext& context) {
   const RightOperand right(context);
+  if (LayoutOf(right) == Layout::kDots) return Summation::kInLanes;
   const DType dtype = context.dtype(0);
-  return IsFloat(dtype) && LayoutOf(right) != Layout::kDots &&
-         right.depth <= simd::kDeepestInRuns &&
-         right.columns <= PanelWidth(dtype);
+  return IsFloat(dtype) && right.depth <= simd::kDeepestInRuns &&
+                 right.columns <= PanelWidth(dtype)
+             ? Summation::kInRuns
+             : Summation::kOneChain;
 }
 
 absl::Status MatmulTypes(RuleContext& context) {
@@ -68,8 +70,9 @@ absl::Status PrepareMatmulOf(PrepareContext& context) {
   const simd::GemmKernels<T>& kernels = GemmKernelsFor<T>();
   const RightOperand right(context);
   const Batch batch(context.shape(0), context.shape(1));
-  const auto select =
-      SumsInRuns(context) ? kernels.select_in_runs : kernels.select;
+  const auto select = SummationOf(context) == Summation::kInRuns
+                          ? kernels.select_in_runs
+                          : kernels.select;
   Layout layout = LayoutOf(right);
   // Its `b` stays null unless the operand is packed.
   simd::Product<T> whole = {
@@ -196,10 +199,7 @@ double MatmulCost(const RuleContext& context) {
 }
 
 void NativeMatmul(NativeContext& context) {
-  AddSmallProduct(context, LayoutOf(RightOperand(context)) == Layout::kDots
-                               ? Summation::kInLanes
-                           : SumsInRuns(context) ? Summation::kInRuns
-                                                 : Summation::kOneChain);
+  AddSmallProduct(context, SummationOf(context));
 }
 
 }  // namespace

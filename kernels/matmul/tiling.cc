@@ -127,12 +127,15 @@ absl::Status ProductTiling::ComputeWithScratch(
     scratch.With(tile.rows * target.scratch_bytes_per_row,
                  [&](std::byte* bytes) { run(tile, {c, stride, bytes}); });
   };
+  if (target.epilogue == nullptr)
+    return scratch.Join(ForEachTile(call.host(), write));
+  const int64_t finished_bytes = FinishedBytes(problem_);
   const auto finish = [&](ProductTile tile) {
     const int64_t row_bytes = tile.columns * target.element_bytes;
     const int64_t end = tile.first_row + tile.rows;
-    const int64_t rows = PieceSize(
-        tile.rows, CeilDiv(tile.rows * row_bytes, FinishedBytes(problem_)),
-        2 * simd::kTileRows);
+    const int64_t rows =
+        PieceSize(tile.rows, CeilDiv(tile.rows * row_bytes, finished_bytes),
+                  2 * simd::kTileRows);
     const int64_t c_bytes = Aligned(rows * row_bytes);
     scratch.With(c_bytes + rows * target.scratch_bytes_per_row,
                  [&](std::byte* c) {
@@ -143,9 +146,7 @@ absl::Status ProductTiling::ComputeWithScratch(
                    }
                  });
   };
-  return scratch.Join(target.epilogue == nullptr
-                          ? ForEachTile(call.host(), write)
-                          : ForEachTile(call.host(), finish));
+  return scratch.Join(ForEachTile(call.host(), finish));
 }
 
 ProductTiling::Target ResultOf(const KernelCall& call, DType dtype) {

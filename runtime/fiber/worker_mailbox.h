@@ -19,7 +19,7 @@ namespace mlrt::internal {
 // in one line, and takes no lock.
 class alignas(2 * kAlignment) WorkerMailbox {
  public:
-  // A kernel call that posts. It must be on the caller's stack.
+  // A kernel call that posts, known by its address.
   struct alignas(4) Ticket {};
 
   // ---- For the idle thread. ----
