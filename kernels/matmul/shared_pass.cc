@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 
+#include "absl/hash/hash.h"
 #include "kernels/common/work_ranges.h"
 #include "kernels/matmul/matrices.h"
 
@@ -114,13 +115,29 @@ class SharedPass::Call final : public Guest {
 SharedPass::SharedPass(const PackedWeights* weights, int64_t matrices,
                        const Guest::Size& size, DType result,
                        int64_t ample_columns)
-    : size_(size),
+    : weights_(matrices == 1 ? weights : nullptr),
+      size_(size),
       result_(result),
       tiling_(TileMatrices(size.nanos, matrices, size.rows, size.columns,
                            size.panel_width, ample_columns)) {
-  if (weights != nullptr && matrices == 1 && size.rows <= Guest::kMostRows &&
+  if (weights_ != nullptr && size.rows <= Guest::kMostRows &&
       size.depth <= kDeepest && size.depth * size.columns >= kFewestWeights)
     record_ = weights->record();
+}
+
+absl::Status SharedPass::ComputeInSimulation(const KernelCall& call,
+                                             const std::byte* rows,
+                                             Multiply multiply) const {
+  const auto scan = [&](const std::byte* from, const ProductTile& tile,
+                        const ProductTiling::Memory& memory) {
+    const std::byte* const first = weights_->PanelAt(0, tile.first_column);
+    const int64_t panels = CeilDiv(tile.columns, weights_->form().width);
+    SharingModel::Current()->Scan(
+        {first, first + panels * weights_->panel_bytes()},
+        absl::HashOf(weights_, tile.rows, tile.columns),
+        [&] { multiply(from, tile, memory); });
+  };
+  return ComputeAlone(call, rows, scan);
 }
 
 std::optional<absl::Status> SharedPass::Meet(const KernelCall& call,

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "kernels/matmul/packed_weights.h"
 #include "kernels/matmul/tiling.h"
+#include "runtime/base/sharing.h"
 #include "runtime/op/guest.h"
 #include "runtime/op/kernel.h"
 
@@ -41,6 +42,8 @@ class SharedPass {
       if (std::optional<absl::Status> met = Meet(call, rows, multiply))
         return *std::move(met);
     }
+    if (SharingModel::Current() != nullptr && weights_ != nullptr) [[unlikely]]
+      return ComputeInSimulation(call, rows.data, multiply);
     return ComputeAlone(call, rows.data, multiply);
   }
 
@@ -63,10 +66,14 @@ class SharedPass {
           multiply(rows, tile, memory);
         });
   }
+  absl::Status ComputeInSimulation(const KernelCall& call,
+                                   const std::byte* rows,
+                                   Multiply multiply) const;
   std::optional<absl::Status> Meet(const KernelCall& call,
                                    const ProductRows& rows,
                                    Multiply multiply) const;
 
+  const PackedWeights* weights_;     // Null unless they are one packed matrix.
   WeightsRecord* record_ = nullptr;  // Null if sharing could not pay.
   Guest::Size size_;
   DType result_;

@@ -4,13 +4,14 @@
 #define MLRT_KERNELS_MATMUL_TILING_H_
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <thread>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "kernels/simd/gemm.h"
+#include "runtime/base/thread_slot.h"
 #include "runtime/op/kernel.h"
 
 namespace mlrt::internal {
@@ -156,16 +157,19 @@ class ProductTiling {
     // The last call may have been cut for another number of threads.
     const int64_t turn = std::min(callers_tasks_, cut_.tasks);
     callers_tasks_ = 0;
-    return host.ParallelFor(cut_.tasks,
-                            [this, run_task, turn, last = cut_.tasks - 1,
-                             caller = std::this_thread::get_id()](int64_t i) {
-                              if (turn > 0) {
-                                i = i < turn ? turn - 1 - i : last - (i - turn);
-                              } else if (std::this_thread::get_id() == caller) {
-                                ++callers_tasks_;
-                              }
-                              run_task(i);
-                            });
+    return host.ParallelFor(
+        cut_.tasks, [this, run_task, turn, last = cut_.tasks - 1,
+                     caller = ThisThreadSlot()](int64_t i) {
+          if (turn > 0) {
+            i = i < turn ? turn - 1 - i : last - (i - turn);
+          } else if (ThisThreadSlot() == caller) {
+            // Slots are a hint, so another thread may count too.
+            const std::atomic_ref count(callers_tasks_);
+            count.store(count.load(std::memory_order_relaxed) + 1,
+                        std::memory_order_relaxed);
+          }
+          run_task(i);
+        });
   }
 
   Problem problem_;

@@ -5,8 +5,11 @@
 #define MLRT_RUNTIME_BASE_SHARING_H_
 
 #include <atomic>
+#include <cstddef>
+#include <span>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 
 namespace mlrt::internal {
@@ -23,6 +26,10 @@ class SharingModel {
 
   virtual void OnRead(const void* address) = 0;
   virtual void OnWrite(const void* address) = 0;
+  // Calls `scan`, which reads through `constants` and never waits. Scans of one
+  // `kind` do the same work.
+  virtual void Scan(std::span<const std::byte> constants, size_t kind,
+                    absl::FunctionRef<void()> scan) = 0;
   // `may_sleep` says whether a thread that waits long gives up its core.
   virtual void OnLock(const void* lock, bool may_sleep) = 0;
   virtual void OnUnlock(const void* lock) = 0;

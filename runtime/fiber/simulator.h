@@ -20,7 +20,8 @@ class Simulator : public SharingModel {
   }
 
   virtual int64_t Now() = 0;
-  // Lets the threads run whose clocks are more than `slack` behind.
+  // Lets the threads run whose clocks are behind: by more than `slack`, if they
+  // are on a fiber.
   virtual void CatchUp(int64_t slack) = 0;
   // Spins until another thread writes the cache line of one of `addresses`, or
   // `until`.

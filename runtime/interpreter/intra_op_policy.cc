@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "runtime/fiber/simulator.h"
+
 namespace mlrt::internal {
 namespace {
 
@@ -43,6 +45,7 @@ absl::Status IntraOpPolicy::Run(Scheduler& scheduler, FiberGroup& group,
                           kMostShortTiles / 2, kMostShortTiles);
   bool offers = count > 1 && threads > 1;
   if (is_short) {
+    CatchUpRoughly();
     if (!offers || !scheduler.IsBusy() ||
         !trial().ShouldShare(scheduler, nanos) || !scheduler.HasIdleThread()) {
       for (int64_t i = 0; i < count; ++i) tile(i);

@@ -1,6 +1,7 @@
 #include "runtime/simulation/sharing_costs.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -240,6 +241,8 @@ std::pair<int64_t, int64_t> NanosPerWake(const CpuPair& cpus) {
 std::optional<SharingCosts> SharingCosts::Measure() {
   if (ThisMachine().cpus < 2) return std::nullopt;
   SharingCosts costs;
+  // Other data and conflicts between sets take the rest.
+  costs.own_cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE) * 3 / 4;
   const CpuPair cpus;
   const auto measure = [&] {
     const int64_t turn = NanosPerTurn(cpus, /*takes_lock=*/false);

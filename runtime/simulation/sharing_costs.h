@@ -21,6 +21,8 @@ struct SharingCosts {
   int64_t hand_over_rest = 500;
   int64_t wake_call = 3'000;  // For the thread that wakes another,
   int64_t wake_up = 50'000;   // and until that one runs.
+  // What a core keeps of the constants that it reads.
+  int64_t own_cache_bytes = 768 << 10;
 };
 
 }  // namespace mlrt::internal

@@ -9,6 +9,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -20,6 +21,7 @@
 #include "runtime/fiber/context.h"
 #include "runtime/fiber/fiber_group.h"
 #include "runtime/fiber/simulator.h"
+#include "runtime/simulation/cache_model.h"
 #include "runtime/simulation/line_model.h"
 #include "runtime/value/memory.h"
 
@@ -51,6 +53,7 @@ struct VirtualThread {
   absl::InlinedVector<int64_t, 2> locked_at;  // For each lock that it holds.
   absl::InlinedVector<uintptr_t, 2> watched_lines;
   const void* sleeps_for = nullptr;
+  CacheModel cache;
 };
 
 struct FiberRecord {
@@ -109,7 +112,12 @@ class Simulation::Machine final : public Simulator {
     if (!running_->locked_at.empty()) return;
     const Pause pause(*this);
     // A thread that polls must not stop the clock.
-    if (++running_->clock - slack > horizon_) Suspend(running_->clock);
+    const int64_t now = ++running_->clock;
+    // One that has no fiber may be about to ask for work.
+    const auto is_late = [&](const VirtualThread& other) {
+      return other.due_at < now - (other.fiber != nullptr ? slack : 0);
+    };
+    if (now > horizon_ && std::ranges::any_of(threads_, is_late)) Suspend(now);
   }
 
   void AwaitWrite(std::initializer_list<const void*> addresses,
@@ -184,6 +192,24 @@ class Simulation::Machine final : public Simulator {
       if (std::ranges::count(thread.watched_lines, LineOf(address)) > 0)
         MakeDue(thread, running_->clock);
     }
+  }
+
+  // Virtual threads share one real cache. So where the others have pushed out
+  // what a core of its own would have kept, a scan takes only as long as the
+  // quickest recent one of its kind.
+  void Scan(std::span<const std::byte> constants, size_t kind,
+            absl::FunctionRef<void()> scan) override {
+    VirtualThread& thread = *running_;
+    StopWatch(pause_nanos_);
+    const int64_t began = thread.clock;
+    scan();
+    const Pause pause(*this);
+    const int64_t nanos = thread.clock - began;
+    int64_t& least = quickest_scans_.try_emplace(kind, nanos).first->second;
+    least = std::min(nanos, least + 1 + least / 512);
+    const bool was_near = real_cache_.Scan(constants, costs_.own_cache_bytes);
+    if (thread.cache.Scan(constants, costs_.own_cache_bytes) && !was_near)
+      thread.clock = began + least;
   }
 
   void OnLock(const void* lock, bool may_sleep) override {
@@ -368,6 +394,9 @@ class Simulation::Machine final : public Simulator {
   std::array<std::pair<uintptr_t, LineModel*>, 509> recent_lines_ = {};
   absl::flat_hash_map<const void*, const VirtualThread*> last_holders_;
   absl::flat_hash_map<const Fiber*, FiberRecord> fibers_;
+
+  CacheModel real_cache_;
+  absl::flat_hash_map<size_t, int64_t> quickest_scans_;  // By kind.
 
   int64_t watch_started_at_ = 0;
   int64_t num_lookups_ = 0;  // Since then. They do not pause the watch.

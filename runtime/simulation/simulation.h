@@ -24,7 +24,8 @@ namespace mlrt::internal {
 // They take turns on the calling thread, the one whose clock is earliest first.
 // A clock advances by the time that its thread's code takes, and by `costs` for
 // what would pass between cores. It knows the runtime's own atomics and locks,
-// but not tensors' bytes or reference counts, nor memory bandwidth.
+// and which weights a core would have in its cache, but not other tensors'
+// bytes or reference counts, nor memory bandwidth.
 //
 // No real thread may take part, so the runs must be blocking ones, with no
 // host's op that answers later and no cancellation from outside.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -84,6 +85,29 @@ TEST(SimulationTest, AThreadThatIsAheadHoldsUpNoEarlierOne) {
     second_ended_at = simulation.Now();
   });
   EXPECT_LT(second_ended_at, kMicro);
+}
+
+TEST(SimulationTest, EachThreadKeepsWhatFitsItsOwnCache) {
+  // The threads take turns to scan constants of their own. Each one's first
+  // scan is quick, and its second seems slow.
+  const auto nanos = [](int threads, double share_of_cache) {
+    const std::vector<std::byte> zeros(
+        static_cast<size_t>(share_of_cache * kCosts.own_cache_bytes));
+    const std::vector<std::vector<std::byte>> constants(threads, zeros);
+    return NanosTogether(threads, [&](Simulation& simulation, int thread) {
+      simulation.Spend(10 * thread);
+      for (const int64_t spent : {10 * kMicro, 30 * kMicro}) {
+        CatchUp();
+        SharingModel::Current()->Scan(constants[thread], /*kind=*/0,
+                                      [&] { simulation.Spend(spent); });
+      }
+    });
+  };
+  EXPECT_NEAR(nanos(3, 0.75), 20 * kMicro, kMicro);
+  // Here the others are not to blame.
+  EXPECT_NEAR(nanos(3, 0.25), 40 * kMicro, kMicro);
+  EXPECT_NEAR(nanos(3, 1.25), 40 * kMicro, kMicro);
+  EXPECT_NEAR(nanos(1, 0.75), 40 * kMicro, kMicro);
 }
 
 // The real scheduler on virtual threads, and an op that spends their time.
@@ -301,6 +325,24 @@ TEST(ScalingTest, AShortKernelGetsTheHelpersThatPay) {
   machine.Run(Kernels(28 * kMicro, 56), 200);
   EXPECT_THAT(machine.slots_at_work.size(),
               testing::AllOf(testing::Gt(8), testing::Lt(64)));
+}
+
+// The helper ends its last tile a moment after the kernel's own thread does.
+TEST(ScalingTest, TheHelperOfALongKernelIsThereForTheShortOnesAfterIt) {
+  std::string kernels = "%y0 = work %i, 40000, 40000, 8\n";
+  for (int i = 1; i <= 8; ++i)
+    absl::SubstituteAndAppend(&kernels, "%y$0 = work %y$1, 10000, 10000, 8\n",
+                              i, i - 1);
+  const std::string text = absl::Substitute(R"(
+    func @main(%n: i64) {
+      while true (%i) {
+        $0
+        %more = less %y8, %n
+        yield %more
+      }
+    })",
+                                            kernels);
+  EXPECT_LT(Machine(2).Run(text, 200), 0.6 * Machine(1).Run(text, 200));
 }
 
 // Its body takes a frame and memory, and collects.
