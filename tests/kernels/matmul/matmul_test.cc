@@ -6,6 +6,7 @@
 
 #include "kernels/matmul/gemm.h"
 #include "kernels/matmul/tiling.h"
+#include "runtime/base/thread_slot.h"
 #include "tests/kernels/product_testing.h"
 #include "tests/support/matchers.h"
 #include "tests/support/values.h"
@@ -88,7 +89,8 @@ class HelpedHost final : public KernelHost {
                            absl::FunctionRef<void(int64_t)> tile) override {
     const int64_t own = count - count / 3;
     for (int64_t i = 0; i < own; ++i) tile(i);
-    std::thread([&] {
+    std::thread([&, slot = ThisThreadSlot() + 1] {
+      SetThisThreadSlot(slot);
       for (int64_t i = count - 1; i >= own; --i) tile(i);
     }).join();
     return absl::OkStatus();
