@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -55,6 +56,23 @@ ValueId EmitOverSamples(Builder& b, const Instruction& op, ValueIds operands,
   return Regroup(b, b.Op(op.op->name, std::move(operands), op.attributes), 1,
                  {block_size, samples},
                  b.type(op.results[0]).shape.WithAxis(0, kUnknownDim));
+}
+
+// Its kernel takes one row at a time.
+bool IsSoftmaxOfShortRows(const Function& function, const Instruction& op) {
+  constexpr int64_t kMostElements = 16;
+  const int64_t count = function.type(op.results[0]).shape.num_elements();
+  return op.IsOp("softmax") && count > 0 && count <= kMostElements;
+}
+
+// These ops fuse, and then a vector has several rows.
+ValueId SpellOutSoftmax(Builder& b, ValueId x, int64_t axis) {
+  const auto reduce = [&](std::string_view name, ValueId operand) {
+    return b.Op(name, {operand, b.Ints({axis})}, {{"keep_dims", int64_t{1}}});
+  };
+  const ValueId weights =
+      b.Op("exp", {b.Op("sub", {x, reduce("reduce_max", x)})});
+  return b.Op("div", {weights, reduce("reduce_sum", weights)});
 }
 
 }  // namespace
@@ -121,6 +139,9 @@ ValueIds EmitBatched(Builder& b, const Instruction& op,
   Attributes attributes = op.attributes;
   const Shape result = b.type(op.results[0]).shape;
 
+  if (IsSoftmaxOfShortRows(b.function(), op))
+    return {
+        SpellOutSoftmax(b, operands[0], Renumber(SettingsOf(op).Int("axis")))};
   switch (op.op->batching) {
     case Batching::kElementwise:
     case Batching::kMatrices:

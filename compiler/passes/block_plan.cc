@@ -44,6 +44,19 @@ constexpr double kCostToReadRow = 10;
 constexpr double kCostToStackRow = 25;
 constexpr double kLightestPipelineStage = 1000;
 constexpr double kMostWorkOfANativeLoop = 200;  // Besides the calls of its ops.
+// A kernel goes through a batch of such products one by one, and slowly.
+constexpr double kLargestUnbatchedProduct = 16;
+
+// Whether machine code could do it without calling a kernel.
+bool HasNativeForm(const Instruction& instruction) {
+  if (instruction.opcode == Opcode::kOp)
+    return instruction.op->native != nullptr;
+  return instruction.opcode != Opcode::kWhile &&
+         instruction.has_control_regions() &&
+         std::ranges::all_of(instruction.regions, [](const Region& region) {
+           return std::ranges::all_of(region.instructions, HasNativeForm);
+         });
+}
 
 class Planner {
  public:
@@ -118,6 +131,15 @@ class Planner {
             GuessBytes(type) <= kLargestHandedOnBytes);
   }
 
+  bool IsTinyProduct(const Node& node) const {
+    const Instruction& op = *node.instruction;
+    return !ignore_costs_ && op.opcode == Opcode::kOp &&
+           op.op->batching == Batching::kMatrices && HasNativeForm(op) &&
+           Varies(op.operands[1]) &&
+           function_.type(op.results[0]).shape.is_static() &&
+           node.cost - kCallNanos <= kLargestUnbatchedProduct;
+  }
+
   void AddNodes() {
     for (int i = 1; i < std::ssize(body_.arguments); ++i) {
       producer_[body_.arguments[i]] = static_cast<int>(nodes_.size());
@@ -168,8 +190,9 @@ class Planner {
                                   ? Failure::kNever
                                   : HowItMayFail(function_, instruction);
       node.is_batchable =
-          node.reads_row || (failure != Failure::kOnData &&
-                             CanBatch(function_, instruction, varies));
+          node.reads_row ||
+          (failure != Failure::kOnData && !IsTinyProduct(node) &&
+           CanBatch(function_, instruction, varies));
       may_overtake &= failure == Failure::kNever || IsPlainOp(instruction);
       node.is_front = node.is_batchable &&
                       std::ranges::all_of(node.reads, is_front) &&
@@ -295,8 +318,23 @@ class Planner {
     return has_cycle_ && work <= kMostWorkOfANativeLoop;
   }
 
+  // In blocks, what it cannot batch becomes a native loop.
+  bool IsSmallMap() const {
+    double cost = 0;
+    bool has_serial_stage = false;
+    for (const Node& node : nodes_) {
+      if (!node.is_needed || node.stage % 2 == 0) continue;
+      has_serial_stage = true;
+      if (node.instruction == nullptr || !HasNativeForm(*node.instruction))
+        return false;
+      cost += node.cost - kCallNanos;
+    }
+    return !has_cycle_ && has_serial_stage && cost <= kMostWorkOfANativeLoop;
+  }
+
   bool Pays() const {
     if (IsSmallRecurrence()) return false;
+    if (IsSmallMap()) return true;
     double gain = 0;
     absl::flat_hash_map<int, double> serial_costs;
     // Each value with the stage that reads it, or with -1 once it is stacked.

@@ -17,6 +17,7 @@
 #include "compiler/passes/explain.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/select_branches.h"
 
 namespace mlrt::internal {
 namespace {
@@ -243,6 +244,7 @@ void Distribute(PassContext& context) {
           loop.attributes.Find(kParallelIterations) != nullptr) {
         return false;
       }
+      SelectBranches(rewriter, function, loop, costs);
       std::optional<BlockPlan> plan =
           PlanBlocks(function, loop, ConstantInt(function, *count), costs,
                      context.ignore_costs);
