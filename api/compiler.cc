@@ -15,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "api/access.h"
 #include "api/host_op_set.h"
+#include "api/native_report.h"
 #include "api/pieces.h"
 #include "api/source.h"
 #include "compiler/drive/drive.h"
@@ -34,7 +35,6 @@
 #include "runtime/bytecode/file_header.h"
 #include "runtime/bytecode/reader.h"
 #include "runtime/bytecode/verifier.h"
-#include "runtime/native/lowering.h"
 
 namespace mlrt {
 inline namespace v2 {
@@ -292,33 +292,6 @@ absl::Status RunPasses(internal::PassContext& context,
   return absl::OkStatus();
 }
 
-void ReportNativeCode(const Module& module, std::vector<LoopReport>& reports) {
-  using internal::Instruction;
-  std::map<std::string_view, LoopReport*> by_name;
-  for (LoopReport& report : reports) by_name[report.name] = &report;
-  for (const internal::Function& function : module.functions) {
-    internal::Walk(function.body, [&](const Instruction& loop) {
-      // A loop over blocks leaves its iterations to the loops within it.
-      if (loop.opcode != internal::Opcode::kWhile ||
-          internal::LoopLabel::Of(loop).step > 1)
-        return;
-      const auto found = by_name.find(internal::LoopNameOf(loop));
-      if (found == by_name.end()) return;
-      LoopReport& report = *found->second;
-      const absl::Status obstacle =
-          internal::native::ExplainLoop(function, loop);
-      report.is_native |= obstacle.ok();
-      if (report.native_obstacle.empty())
-        report.native_obstacle = obstacle.message();
-    });
-  }
-  for (LoopReport& report : reports) {
-    if (!report.is_native && report.native_obstacle.empty())
-      report.native_obstacle =
-          "only the fused ops and serial loops in it can be";
-  }
-}
-
 absl::Status CompileEntry(Module& module, const OpRegistry& ops,
                           const CompileOptions& options, bool optimize) {
   if (options.max_shape_iterations.value_or(1) < 1)
@@ -344,7 +317,7 @@ absl::Status CompileEntry(Module& module, const OpRegistry& ops,
                               notes.batched, notes.hoisted, notes.reason});
   }
   MLRT_RETURN_IF_ERROR(internal::Verify(module));
-  ReportNativeCode(module, *options.loops);
+  internal::ReportNativeCode(module, *options.loops);
   return absl::OkStatus();
 }
 

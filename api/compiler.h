@@ -32,8 +32,9 @@ struct LoopReport {
   std::vector<std::string> hoisted;  // Work that runs once, before the loop.
   // What keeps iterations from being independent, or from overlapping at all.
   std::string reason;
-  // Whether it, or a serial loop that it was split into, can become machine
-  // code on this CPU, and what keeps any other part from that.
+  // Whether it, a serial loop that it was split into, or a fused op of a map
+  // can become machine code on this CPU, and what keeps any other part from
+  // that.
   bool is_native = false;
   std::string native_obstacle;
 };

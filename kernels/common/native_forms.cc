@@ -66,6 +66,11 @@ Id LengthAlong(NativeContext& context, int axis) {
                                : context.builder().Constant(length);
 }
 
+bool HasStaticRows(const NativeContext& context) {
+  const Shape& shape = context.shape(0);
+  return shape.rank() > 0 && shape.WithoutAxis(0).is_static();
+}
+
 bool CanPickSlices(const NativeContext& context, int axis) {
   const native::Tensor& x = context.tensor(0);
   const int64_t count = context.result().shape.num_elements();
@@ -92,26 +97,33 @@ void PickSlices(NativeContext& context, int axis,
                 absl::Span<const Id> positions, int64_t length) {
   Builder& builder = context.builder();
   const native::Tensor& x = context.tensor(0);
-  const int64_t groups = x.shape.Product(0, axis);
-  const int64_t inner = x.shape.Product(axis + 1, x.shape.rank());
-  const Id slice_bytes =
-      builder.Constant(inner * static_cast<int64_t>(SizeOf(x.dtype)));
-  const Address start = builder.AddressOf(x);
-  Elements result;
-  for (int64_t group = 0; group < groups; ++group) {
+  std::vector<Id> starts;
+  for (int64_t group = 0; group < x.shape.Product(0, axis); ++group) {
     const Id first = builder.Integer(Op::kMul, LengthAlong(context, axis),
                                      builder.Constant(group));
-    for (Id position : positions) {
-      const Id bytes = builder.Integer(
-          Op::kMul, builder.Integer(Op::kAdd, position, first), slice_bytes);
-      const Address run = {builder.Integer(Op::kAdd, start.base, bytes),
-                           start.offset};
-      if (groups == 1 && positions.size() == 1 && x.elements.empty())
-        return context.SetResult(native::Tensor{.address = run});
-      const Elements elements =
-          Builder::ElementsAt(run, x.dtype, length * inner);
-      result.insert(result.end(), elements.begin(), elements.end());
-    }
+    for (Id position : positions)
+      starts.push_back(builder.Integer(Op::kAdd, position, first));
+  }
+  const int64_t inner = x.shape.Product(axis + 1, x.shape.rank());
+  PickRuns(context, starts, inner, length * inner);
+}
+
+void PickRuns(NativeContext& context, absl::Span<const Id> positions,
+              int64_t unit, int64_t length) {
+  Builder& builder = context.builder();
+  const native::Tensor& x = context.tensor(0);
+  const Id unit_bytes =
+      builder.Constant(unit * static_cast<int64_t>(SizeOf(x.dtype)));
+  const Address start = builder.AddressOf(x);
+  Elements result;
+  for (Id position : positions) {
+    const Id bytes = builder.Integer(Op::kMul, position, unit_bytes);
+    const Address run = {builder.Integer(Op::kAdd, start.base, bytes),
+                         start.offset};
+    if (positions.size() == 1 && x.elements.empty())
+      return context.SetResult(native::Tensor{.address = run});
+    const Elements elements = Builder::ElementsAt(run, x.dtype, length);
+    result.insert(result.end(), elements.begin(), elements.end());
   }
   context.SetResult(std::move(result));
 }

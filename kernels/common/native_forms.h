@@ -29,6 +29,9 @@ void NativeMove(NativeContext& context) {
 // The length of operand 0 along `axis`, which may be open.
 native::Id LengthAlong(NativeContext& context, int axis);
 
+// Whether operand 0 has axes, of which only the first may be open.
+bool HasStaticRows(const NativeContext& context);
+
 // Whether PickSlices() can serve operand 0 and the result.
 bool CanPickSlices(const NativeContext& context, int axis);
 // Adds to the routine's estimate, by which it polls, if reading operand 0 at
@@ -38,6 +41,10 @@ void CountReadAt(NativeContext& context, native::Id position);
 // along `axis`. The caller has guarded them.
 void PickSlices(NativeContext& context, int axis,
                 absl::Span<const native::Id> positions, int64_t length);
+// Sets the result to runs of `length` elements of operand 0, which start at
+// `positions` times `unit`. It must be small, or one run.
+void PickRuns(NativeContext& context, absl::Span<const native::Id> positions,
+              int64_t unit, int64_t length);
 
 // ---- Elementwise ops. ----
 

@@ -9,6 +9,7 @@
 #include "kernels/common/move_rules.h"
 #include "kernels/common/native_forms.h"
 #include "kernels/index/indices.h"
+#include "kernels/index/native_indices.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -115,32 +116,27 @@ absl::Status PrepareGather(PrepareContext& context) {
                     runs);
 }
 
+// A larger tensor stays in memory, and need not be listed.
+bool PicksKnownElements(const NativeContext& context) {
+  return context.constant(1) != nullptr && context.is_small() &&
+         context.shape(0).num_elements() <= native::kMostComputedElements;
+}
+
 void NativeGather(NativeContext& context) {
-  // A larger tensor stays in memory, and need not be listed.
-  if (context.constant(1) != nullptr && context.is_small() &&
-      context.shape(0).num_elements() <= native::kMostComputedElements)
-    return MoveElements(context, 1);
+  if (PicksKnownElements(context)) return MoveElements(context, 1);
   const int axis = *AxisAttribute(context, context.shape(0).rank());
-  if (!CanPickSlices(context, axis) ||
-      context.shape(1).num_elements() > kMostNativeIntegers)
-    return;
-  native::Builder& builder = context.builder();
-  const native::Id length = LengthAlong(context, axis);
-  const bool allow_negative =
-      context.Int("negative") != 0 && context.dtype(1) != DType::kU64;
-  std::vector<native::Id> positions;
-  for (const native::Element& element : context.elements(1)) {
-    native::Id index = builder.IntegerOf(element, context.dtype(1));
-    CountReadAt(context, index);
-    if (allow_negative && !builder.IsCounter(index)) {
-      index = builder.Select(
-          builder.Compare(native::Condition::kLess, index, builder.Constant(0)),
-          builder.Integer(native::Op::kAdd, index, length), index);
-    }
-    builder.Guard(builder.Compare(native::Condition::kBelow, index, length));
-    positions.push_back(index);
-  }
-  PickSlices(context, axis, positions, 1);
+  if (!CanPickSlices(context, axis) || !HasFewIndices(context)) return;
+  PickSlices(context, axis,
+             NativeIndices(context, axis, context.Int("negative") != 0), 1);
+}
+
+template <NativeRuns (*kFindRuns)(NativeContext&)>
+void NativeGatherRuns(NativeContext& context) {
+  if (PicksKnownElements(context)) return MoveElements(context, 1);
+  if (context.Has("batch_dims") && context.Int("batch_dims") != 0) return;
+  const NativeRuns runs = kFindRuns(context);
+  if (runs.count() > 0 && CanPickSlices(context, 0))
+    PickRuns(context, runs.Positions(), 1, runs.length());
 }
 
 absl::Status GatherElementsShapes(RuleContext& context) {
@@ -214,7 +210,7 @@ void AddGatherOps(OpRegistry& registry) {
       .prepare = PrepareGatherElements,
       .cost = GatherCost,
       .may_fail = AxisIndicesMayFail,
-      .native = NativeMove<>,
+      .native = NativeGatherRuns<NativeRuns::AtElements>,
   });
   registry.Add({
       .name = "gather_nd",
@@ -227,7 +223,7 @@ void AddGatherOps(OpRegistry& registry) {
       .prepare = PrepareGatherNd,
       .cost = GatherCost,
       .may_fail = TupleIndicesMayFail,
-      .native = NativeMove<>,
+      .native = NativeGatherRuns<NativeRuns::AtTuples>,
   });
 }
 

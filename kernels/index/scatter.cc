@@ -4,14 +4,17 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <utility>
 
 #include "kernels/common/copy.h"
 #include "kernels/common/move_rules.h"
 #include "kernels/common/native_forms.h"
+#include "kernels/common/native_update.h"
 #include "kernels/common/scalar_math.h"
 #include "kernels/index/indices.h"
+#include "kernels/index/native_indices.h"
 #include "runtime/base/status.h"
 #include "runtime/op/kernel.h"
 #include "runtime/op/op_registry.h"
@@ -166,8 +169,47 @@ double ScatterCost(const RuleContext& context) {
          2 * static_cast<double>(context.shape(1).num_elements());
 }
 
+native::Elements NativeCombine(native::Builder& builder, Reduction reduction,
+                               DType dtype, native::Elements updates,
+                               const native::Elements& old) {
+  using native::Op;
+  const Op op = reduction == Reduction::kAdd ? Op::kAdd : Op::kMul;
+  if (IsFloat(dtype)) return builder.Map(op, dtype, updates, old);
+  for (size_t i = 0; i < updates.size(); ++i) {
+    const native::Id a = builder.IntegerOf(updates[i], dtype);
+    const native::Id b = builder.IntegerOf(old[i], dtype);
+    if (reduction < Reduction::kMin) {
+      // The store wraps it around.
+      updates[i] = builder.OfInteger(builder.Integer(op, a, b));
+      continue;
+    }
+    const native::Id is_less =
+        builder.Compare(dtype == DType::kU64 ? native::Condition::kBelow
+                                             : native::Condition::kLess,
+                        a, b);
+    updates[i] = builder.OfInteger(reduction == Reduction::kMin
+                                       ? builder.Select(is_less, a, b)
+                                       : builder.Select(is_less, b, a));
+  }
+  return updates;
+}
+
+template <NativeRuns (*kFindRuns)(NativeContext&)>
 void NativeScatter(NativeContext& context) {
-  if (context.String("reduction") == "none") MoveElements(context, 0b101);
+  const Reduction reduction = *ReductionOf(context);
+  const DType dtype = context.dtype(0);
+  const bool replaces = reduction == Reduction::kNone;
+  const NativeRuns runs = kFindRuns(context);
+  NativeUpdate update(context, {/*operand=*/2, runs.count(), runs.length()});
+  if (replaces && !update.is_in_place() && context.constant(1) != nullptr)
+    return MoveElements(context, 0b101);
+  const bool can_combine =
+      IsInteger(dtype) || (IsFloat(dtype) && reduction < Reduction::kMin);
+  if (!update.is_possible() || !(replaces || can_combine)) return;
+  if (replaces) return update.SetResult(runs.Positions());
+  update.SetResult(runs.Positions(),
+                   std::bind_front(NativeCombine, std::ref(context.builder()),
+                                   reduction, dtype));
 }
 
 }  // namespace
@@ -186,7 +228,7 @@ void AddScatterOps(OpRegistry& registry) {
       .cost = ScatterCost,
       .may_fail = TupleIndicesMayFail,
       .updates_in_place = true,
-      .native = NativeScatter,
+      .native = NativeScatter<NativeRuns::AtTuples>,
   });
   registry.Add({
       .name = "scatter_elements",
@@ -201,7 +243,7 @@ void AddScatterOps(OpRegistry& registry) {
       .cost = ScatterCost,
       .may_fail = AxisIndicesMayFail,
       .updates_in_place = true,
-      .native = NativeScatter,
+      .native = NativeScatter<NativeRuns::AtElements>,
   });
 }
 

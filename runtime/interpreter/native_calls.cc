@@ -97,7 +97,11 @@ class LoopCall {
         stretch_(StretchOf(interpreter, routine)) {}
 
   NativeOutcome Run(Value& wait) {
-    PassValues();
+    if (!PassValues()) {
+      // The interpreter's first write makes a copy that the loop owns.
+      wait.set_scalar_bits(native::IsEager() ? 0 : kIterationsPerLook);
+      return NativeOutcome::kLeftToInterpreter;
+    }
     const auto first = static_cast<int64_t>(counter_.scalar_bits());
     const int64_t began = interpreter_.observer == nullptr
                               ? 0
@@ -130,17 +134,21 @@ class LoopCall {
       visit(routine_.ports[i], frame_[loop_.operands[i]]);
   }
 
-  void PassValues() {
+  // Returns whether the routine may write its buffers.
+  bool PassValues() {
+    bool may_write = true;
     ForEachPort([&](const Port& port, const Value& value) {
       if (port.kind == Kind::kCopy || port.kind == Kind::kCarried) {
         std::copy_n(value.data<std::byte>(), port.bytes,
                     workspace_.bytes + port.offset);
-      } else if (port.kind == Kind::kPointer) {
+      } else if (port.kind == Kind::kPointer || port.kind == Kind::kBuffer) {
+        may_write &= port.kind != Kind::kBuffer || value.is_writable();
         Put(workspace_, port.offset, value.data());
         if (port.open_axis >= 0)
           Put(workspace_, port.length_offset, value.shape()[port.open_axis]);
       }
     });
+    return may_write;
   }
 
   // Returns whether another should follow.
@@ -168,6 +176,8 @@ class LoopCall {
       interpreter_.num_iterations += control_.inner_iterations;
       if (control_.is_paused == 0) outcome = NativeOutcome::kDone;
       if (native::IsEager()) native::NoteEagerSuccess();
+    } else if (routine_.log_offset != 0) {
+      native::Buffers::Undo(workspace_.bytes + routine_.log_offset);
     }
     const double nanos = static_cast<double>(trips) * routine_.nanos +
                          static_cast<double>(kFuel - control_.fuel);

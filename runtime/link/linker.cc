@@ -18,7 +18,7 @@
 #include "runtime/link/loop_scalars.h"
 #include "runtime/link/packings.h"
 #include "runtime/link/scalar_codes.h"
-#include "runtime/native/lowering.h"
+#include "runtime/native/candidates.h"
 #include "runtime/native/site.h"
 
 namespace mlrt::internal {

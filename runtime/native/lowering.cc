@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/base/status.h"
+#include "runtime/native/candidates.h"
 #include "runtime/native/latency.h"
 #include "runtime/native/regions.h"
 #include "runtime/op/rule_context.h"
@@ -18,98 +19,13 @@
 namespace mlrt::internal::native {
 namespace {
 
-// These bound the work of looking at a candidate, and the stack that it takes.
-constexpr int kMostInstructions = 1000;
-constexpr int kMostDepth = 8;
-constexpr size_t kMostPorts = 128;
 // Up to this size, a loop's input is copied, and needs no register to find it.
 constexpr size_t kLargestCopiedInput = 512;
 // A group of rows is at most this many vectors, so that it stays in registers.
 constexpr int64_t kVectorsInAGroup = 16;
 constexpr int64_t kLongestGroupedRow = 256;
-// With more elements, the loops of a fused op are as fast, and cost no code.
-constexpr int64_t kLargestWholeOp = 512;
 
 using Kind = Port::Kind;
-
-bool IsPush(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kOp &&
-         instruction.op->list_role == ListRole::kPush;
-}
-
-class CandidateCheck {
- public:
-  explicit CandidateCheck(const Function& function) : function_(function) {}
-
-  absl::Status Loop(const Instruction& loop) {
-    const Region& body = loop.regions[0];
-    if (body.arguments.size() > kMostPorts)
-      return Unsupported("it carries too many values");
-    // Each list must pass through a chain of pushes, back to its own place.
-    std::vector<ValueId> newest = body.arguments;
-    for (const Instruction& instruction : body.instructions) {
-      if (!IsPush(instruction)) {
-        MLRT_RETURN_IF_ERROR(Any(instruction, 1));
-        continue;
-      }
-      const auto list = std::ranges::find(newest, instruction.operands[0]);
-      if (list == newest.end() || --instructions_left_ < 0)
-        return Blame(instruction, Unsupported("its list is not carried"));
-      *list = instruction.results[0];
-    }
-    for (size_t i = 1; i < newest.size(); ++i) {
-      const Type& type = function_.type(body.arguments[i]);
-      if (type.is_tensor() ? !function_.type(body.results[i]).is_tensor()
-                           : body.results[i] != newest[i])
-        return Unsupported("it carries a ", type);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Fused(const Instruction& op) {
-    const std::vector<Instruction>& body = op.regions[0].instructions;
-    if (body.size() < 2 || op.operands.size() + op.results.size() > kMostPorts)
-      return Unsupported("it would gain nothing");
-    for (const Instruction& inner : body) {
-      if (inner.op->native == nullptr || inner.op->operations != nullptr)
-        return Blame(inner, Unsupported("it is left to its kernel"));
-    }
-    const Shape& shape = function_.type(op.results[0]).shape;
-    if (shape.rank() > 1 && shape.Product(1, shape.rank()) > kLargestWholeOp)
-      return Unsupported("its rows are too large");
-    return Any(op, 0);
-  }
-
- private:
-  absl::Status Any(const Instruction& instruction, int depth) {
-    if (--instructions_left_ < 0 || depth > kMostDepth)
-      return Unsupported("the code would be too long");
-    const auto refuse = [&](const char* why) {
-      return Blame(instruction, Unsupported(why));
-    };
-    const bool is_op = instruction.opcode == Opcode::kOp;
-    if (is_op ? instruction.op->prepare == nullptr || instruction.op->is_random
-              : !instruction.has_control_regions())
-      return refuse("it has no native form");
-    if (instruction.operands.size() + instruction.results.size() > kMostPorts)
-      return refuse("it has too many operands");
-    for (const auto* ids : {&instruction.operands, &instruction.results}) {
-      for (ValueId id : *ids) {
-        if (!function_.type(id).is_tensor())
-          return refuse("it works on more than tensors");
-      }
-    }
-    for (const Region& region : instruction.regions) {
-      --instructions_left_;
-      for (const Instruction& inner : region.instructions)
-        MLRT_RETURN_IF_ERROR(Any(inner, depth + 1));
-    }
-    return absl::OkStatus();
-  }
-
-  const Function& function_;
-  int instructions_left_ = kMostInstructions;
-};
 
 // The shapes of a body's values for given shapes of its operands, if axis 0 of
 // every result is the rows of those operands that `has_rows` marks, and each
@@ -176,6 +92,11 @@ std::optional<std::vector<Shape>> ResultsByRow(const Function& function,
   return shapes;
 }
 
+struct LoopForm {
+  bool has_buffers;
+  bool opens_axes;  // Then it serves sequences of any length.
+};
+
 // One try at a routine.
 class RoutineLowering {
  public:
@@ -198,15 +119,16 @@ class RoutineLowering {
 
   bool prefers_narrower_vectors() const { return prefers_narrower_vectors_; }
 
-  // With `opens_axes`, the routine serves sequences of any length. Finish()
-  // must follow.
-  absl::Status Loop(bool opens_axes) {
+  // Finish() must follow.
+  absl::Status Loop(const LoopForm& form) {
     const Region& body = request_.candidate.regions[0];
     const size_t num_carried = body.arguments.size() - 1;
-    if (opens_axes) OpenAxes(num_carried);
+    if (form.has_buffers) ChooseBuffers();
+    if (form.opens_axes) OpenAxes(num_carried);
     Variables carried(builder_);
     std::vector<Id> cursors(num_carried, kNoId);
     std::vector<size_t> changing;
+    std::vector<std::pair<size_t, Tensor>> buffers;
     for (size_t i = 0; i < ports_.size(); ++i) {
       Port& port = ports_[i];
       const bool changes = i < num_carried && body.results[i + 1] != ids_[i];
@@ -219,7 +141,9 @@ class RoutineLowering {
       if (!port.shape.has_rank())
         return Unsupported("the rank of a value is known only when it runs");
       Tensor tensor = Input(port, changes);
-      if (changes) {
+      if (port.kind == Kind::kBuffer) {
+        buffers.emplace_back(i, tensor);
+      } else if (changes) {
         MLRT_ASSIGN_OR_RETURN(tensor, carried.Add(tensor));
         changing.push_back(i);
       }
@@ -257,6 +181,11 @@ class RoutineLowering {
       for (size_t i : changing)
         MLRT_RETURN_IF_ERROR(
             carried.SetNext(regions_.Get(body.results[i + 1])));
+      for (const auto& [i, buffer] : buffers)
+        MLRT_RETURN_IF_ERROR(
+            CheckSameBuffer(buffer, regions_.Get(body.results[i + 1])));
+      if (builder_.reads_the_past())
+        return Unsupported("it reads a tensor as that was before an update");
       for (const Instruction& instruction : body.instructions) {
         if (!IsPush(instruction)) continue;
         // The guard at the end also serves a NaN that a carried value keeps.
@@ -279,11 +208,14 @@ class RoutineLowering {
             builder_.Compare(Condition::kLess, fuel, builder_.Constant(0)),
             true, paused);
       }
+      if (!buffers.empty())
+        builder_.Branch(builder_.buffers().IsLogLong(), true, paused);
       builder_.Branch(builder_.Compare(Condition::kLess, next, limit), true,
                       top);
       routine_.nanos = builder_.nanos() - nanos_before;
       prefers_narrower_vectors_ = PrefersNarrowerVectors(builder_, first_node);
     }
+    routine_.log_offset = builder_.buffers().log_offset();
     builder_.Bind(paused);
     builder_.Store(DType::kI64, ControlField(offsetof(Control, is_paused)),
                    builder_.Constant(1));
@@ -354,7 +286,8 @@ class RoutineLowering {
         request_.values.empty() ? type.shape : request_.values[i]->shape();
     if (!port.shape.has_rank()) return;
     for (int axis = 0; axis < port.shape.rank(); ++axis) {
-      if (port.shape[axis] == kUnknownDim) port.shape[axis] = 1;
+      if (port.shape[axis] == kUnknownDim)
+        port.shape[axis] = axis == 0 ? request_.rows : 1;
     }
     port.bytes = port.shape.num_elements() * SizeOf(port.dtype);
     const uint64_t tag = Value::TensorTag(port.dtype, port.shape);
@@ -368,6 +301,23 @@ class RoutineLowering {
     port.length_offset = static_cast<int>(builder_.Reserve(8).offset);
   }
 
+  void ChooseBuffers() {
+    const std::vector<Update> updates =
+        UpdatesOf(function_, request_.candidate);
+    for (size_t i = 0; i < updates.size(); ++i) {
+      Port& port = ports_[i];
+      if (updates[i] == Update::kNone || port.kind == Kind::kIgnored ||
+          port.shape.rank() < 1)
+        continue;
+      const int64_t count = port.shape.num_elements();
+      const bool suits_registers =
+          updates[i] == Update::kAtConstantIndices
+              ? count <= kMostComputedElements
+              : builder_.FitsFewVectors(port.dtype, count);
+      if (!suits_registers) port.kind = Kind::kBuffer;
+    }
+  }
+
   // Opens the axis along which a tensor is gathered, and the first of a tensor
   // that is too large for anything else.
   void OpenAxes(size_t num_carried) {
@@ -378,13 +328,15 @@ class RoutineLowering {
         gathered_along[inner.operands[0]] =
             inner.attributes.Get<int64_t>("axis", 0);
     });
-    for (size_t i = num_carried; i < ports_.size(); ++i) {
+    for (size_t i = 0; i < ports_.size(); ++i) {
       Port& port = ports_[i];
       const Shape& declared = function_.type(ids_[i]).shape;
-      if (port.kind == Kind::kIgnored || port.shape.rank() < 1) continue;
+      if (port.kind == Kind::kIgnored || port.shape.rank() < 1 ||
+          (i < num_carried && port.kind != Kind::kBuffer))
+        continue;
       const auto gathered = gathered_along.find(ids_[i]);
       int64_t axis = 0;
-      if (gathered != gathered_along.end()) {
+      if (i >= num_carried && gathered != gathered_along.end()) {
         axis = NormalizeAxis(gathered->second, port.shape.rank()).value_or(0);
       } else if (port.shape.num_elements() <= kMostComputedElements &&
                  !request_.values.empty()) {
@@ -411,8 +363,17 @@ class RoutineLowering {
     if (port.open_axis >= 0) {
       tensor.open_length =
           builder_.Load(DType::kI64, {Graph::kWorkspace, port.length_offset});
-    } else if (is_carried ? port.shape.num_elements() <= kMostComputedElements
-                          : port.bytes <= kLargestCopiedInput) {
+    }
+    if (port.kind == Kind::kBuffer) {
+      const Address cell = builder_.Reserve(8);
+      port.offset = static_cast<int>(cell.offset);
+      tensor.buffer = builder_.buffers().Add(cell);
+      tensor.address = {builder_.buffers().bases.back()};
+      return tensor;
+    }
+    if (port.open_axis < 0 &&
+        (is_carried ? port.shape.num_elements() <= kMostComputedElements
+                    : port.bytes <= kLargestCopiedInput)) {
       port.kind = is_carried ? Kind::kCarried : Kind::kCopy;
       tensor.address = builder_.Reserve(static_cast<int64_t>(port.bytes));
       port.offset = static_cast<int>(tensor.address.offset);
@@ -485,7 +446,7 @@ class RoutineLowering {
       builder_.GuardAgainstNan(result.elements, result.dtype);
       Store(result, {pointers[i]});
     }
-    if (builder_.has_calls()) return Unsupported("it would gain nothing");
+    if (builder_.has_calls()) return Unsupported("it would only call kernels");
     routine_.nanos = builder_.nanos();
     return absl::OkStatus();
   }
@@ -534,15 +495,24 @@ class RoutineLowering {
 };
 
 absl::Status LowerLoop(const LoweringRequest& request, Routine& routine,
-                       bool opens_axes) {
+                       const LoopForm& form) {
   {
     RoutineLowering wide(request, routine);
-    MLRT_RETURN_IF_ERROR(wide.Loop(opens_axes));
+    MLRT_RETURN_IF_ERROR(wide.Loop(form));
     if (!wide.prefers_narrower_vectors()) return wide.Finish();
   }
   RoutineLowering narrow(request, routine, kMostVectorBytes / 2);
-  MLRT_RETURN_IF_ERROR(narrow.Loop(opens_axes));
+  MLRT_RETURN_IF_ERROR(narrow.Loop(form));
   return narrow.Finish();
+}
+
+absl::Status LowerLoopOfAnyLength(const LoweringRequest& request,
+                                  Routine& routine, bool has_buffers) {
+  absl::Status status = LowerLoop(request, routine, {has_buffers, true});
+  const auto is_open = [](const Port& port) { return port.open_axis >= 0; };
+  if (status.ok() || std::ranges::none_of(routine.ports, is_open))
+    return status;
+  return LowerLoop(request, routine, {has_buffers, false});
 }
 
 }  // namespace
@@ -553,50 +523,33 @@ bool Port::AcceptsOther(const Value& value) const {
   return tag == 0 && shape.Covers(value.shape());
 }
 
-absl::Status CheckCandidate(const Function& function,
-                            const Instruction& instruction) {
-  CandidateCheck check(function);
-  if (instruction.opcode != Opcode::kWhile) return check.Fused(instruction);
-  MLRT_RETURN_IF_ERROR(check.Loop(instruction));
-  if (PortsOf(function, instruction).size() > kMostPorts)
-    return Unsupported("it reads too many values");
-  return absl::OkStatus();
-}
-
-std::vector<ValueId> PortsOf(const Function& function,
-                             const Instruction& candidate) {
-  const bool is_loop = candidate.opcode == Opcode::kWhile;
-  std::vector<ValueId> ids = candidate.operands;
-  if (is_loop) {
-    const std::vector<ValueId>& arguments = candidate.regions[0].arguments;
-    ids.assign(arguments.begin() + 1, arguments.end());
-  }
-  std::ranges::copy(is_loop ? Captures(function, candidate) : candidate.results,
-                    std::back_inserter(ids));
-  return ids;
-}
-
 absl::Status Lower(const LoweringRequest& request, Routine& routine) {
   if (TargetVectorBytes() == 0)
     return Unsupported("native code needs a processor with AVX2");
   if (request.candidate.opcode != Opcode::kWhile) {
-    if (RoutineLowering(request, routine).OpByRows().ok())
-      return absl::OkStatus();
+    const absl::Status status = RoutineLowering(request, routine).OpByRows();
+    if (status.ok()) return status;
     routine.group_rows = 0;
-    return RoutineLowering(request, routine).WholeOp();
+    return RoutineLowering(request, routine).WholeOp().ok() ? absl::OkStatus()
+                                                            : status;
   }
-  absl::Status status = LowerLoop(request, routine, /*opens_axes=*/true);
-  const auto is_open = [](const Port& port) { return port.open_axis >= 0; };
-  if (status.ok() || std::ranges::none_of(routine.ports, is_open))
+  absl::Status status =
+      LowerLoopOfAnyLength(request, routine, /*has_buffers=*/true);
+  if (status.ok() ||
+      std::ranges::count(routine.ports, Kind::kBuffer, &Port::kind) == 0)
     return status;
-  return LowerLoop(request, routine, /*opens_axes=*/false);
+  // The first obstacle says more than that a tensor is too large to carry.
+  return LowerLoopOfAnyLength(request, routine, /*has_buffers=*/false).ok()
+             ? absl::OkStatus()
+             : status;
 }
 
-absl::Status ExplainLoop(const Function& function, const Instruction& loop) {
-  MLRT_RETURN_IF_ERROR(CheckCandidate(function, loop));
+absl::Status Explain(const Function& function, const Instruction& region,
+                     int64_t rows) {
+  MLRT_RETURN_IF_ERROR(CheckCandidate(function, region));
   const auto unpacked = [](const Instruction&) { return PackedOperands(); };
   Routine routine;
-  return Lower({function, loop, {}, unpacked}, routine);
+  return Lower({function, region, {}, unpacked, nullptr, rows}, routine);
 }
 
 }  // namespace mlrt::internal::native

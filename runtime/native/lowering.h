@@ -3,8 +3,7 @@
 #ifndef MLRT_RUNTIME_NATIVE_LOWERING_H_
 #define MLRT_RUNTIME_NATIVE_LOWERING_H_
 
-#include <memory>
-#include <vector>
+#include <cstdint>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -14,31 +13,25 @@
 
 namespace mlrt::internal::native {
 
-// What the types alone say against making a `while`, or an op with a body,
-// native. It takes time in proportion to the instruction's size.
-absl::Status CheckCandidate(const Function& function,
-                            const Instruction& instruction);
-
-// The values that Routine::ports stand for.
-std::vector<ValueId> PortsOf(const Function& function,
-                             const Instruction& candidate);
-
 struct LoweringRequest {
   const Function& function;
   const Instruction& candidate;
   // One for each port. Without them, it only tells whether a routine could be
-  // made if the dimensions that the types leave open were 1.
+  // made if the dimensions that the types leave open were 1, or the first
+  // `rows`.
   absl::Span<const Value* const> values;
   absl::FunctionRef<absl::StatusOr<PackedOperands>(const Instruction&)> packed;
   CodeBudget* budget = nullptr;
+  int64_t rows = 1;
 };
 
 // `routine` gets its ports even if this fails. An error names the obstacle.
 absl::Status Lower(const LoweringRequest& request, Routine& routine);
 
-// Whether the loop would become native on this processor, as far as its types
-// tell.
-absl::Status ExplainLoop(const Function& function, const Instruction& loop);
+// Whether the loop, or the op with a body, would become native on this
+// processor, as far as its types tell.
+absl::Status Explain(const Function& function, const Instruction& region,
+                     int64_t rows = 1);
 
 }  // namespace mlrt::internal::native
 

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_set.h"
 #include "runtime/base/status.h"
 #include "runtime/bytecode/typing.h"
@@ -48,6 +49,12 @@ absl::Status Blame(const Instruction& instruction,
     return WithContext(obstacle, instruction.name());
   return WithContext(obstacle, instruction.name(), " at ",
                      instruction.location);
+}
+
+absl::Status CheckSameBuffer(const Tensor& first, const Tensor& next) {
+  if (next.buffer == first.buffer && next.shape == first.shape)
+    return absl::OkStatus();
+  return Unsupported("a tensor that it writes in place is also replaced");
 }
 
 std::vector<Id> Variables::Flatten(const Tensor& tensor) {
@@ -133,6 +140,7 @@ const Tensor& RegionLowering::Get(ValueId id) {
     const Value& constant = function_.values[id].constant;
     entry->second = {constant.dtype(), constant.shape(), &constant};
   }
+  builder_.NoteUse(entry->second);
   return entry->second;
 }
 
@@ -182,6 +190,11 @@ Id RegionLowering::AddToField(size_t offset, Id amount) {
   return sum;
 }
 
+Tensor RegionLowering::Renewed(Tensor buffer) {
+  buffer.address.base = builder_.buffers().Renew(buffer.buffer);
+  return buffer;
+}
+
 absl::Status RegionLowering::AddLoop(const Instruction& loop) {
   has_loops_ = true;
   const Region& body = loop.regions[0];
@@ -191,12 +204,18 @@ absl::Status RegionLowering::AddLoop(const Instruction& loop) {
     Tensor tensor = Get(loop.operands[i]);
     builder_.NoteCopy(tensor);
     if (builder_.is_full()) return Unsupported("the code would be too long");
-    if (body.results[i] != body.arguments[i]) {
+    const bool changes = body.results[i] != body.arguments[i];
+    if (changes && tensor.buffer >= 0) {
+      tensor = Renewed(tensor);
+    } else if (changes) {
       MLRT_ASSIGN_OR_RETURN(tensor, carried.Add(tensor));
     }
     Define(body.arguments[i], tensor);
     Define(loop.results[i - 1], std::move(tensor));
   }
+  std::vector<Id>& bases = builder_.buffers().bases;
+  std::vector<Id> bases_on_entry = bases;
+  std::vector<ValueId> written;
   const Id counter = builder_.Counter(builder_.Constant(0));
   Define(body.arguments[0],
          {.dtype = DType::kI64, .elements = {builder_.OfInteger(counter)}});
@@ -210,9 +229,20 @@ absl::Status RegionLowering::AddLoop(const Instruction& loop) {
     MLRT_RETURN_IF_ERROR(AddAll(body));
     MLRT_ASSIGN_OR_RETURN(const Id goes_on, Selector(body.results[0]));
     for (size_t i = 1; i < body.results.size(); ++i) {
-      if (body.results[i] != body.arguments[i])
-        MLRT_RETURN_IF_ERROR(carried.SetNext(Get(body.results[i])));
+      if (body.results[i] == body.arguments[i]) continue;
+      const Tensor& next = Get(body.results[i]);
+      const Tensor& first = tensors_.at(body.arguments[i]);
+      if (first.buffer < 0) {
+        MLRT_RETURN_IF_ERROR(carried.SetNext(next));
+        continue;
+      }
+      MLRT_RETURN_IF_ERROR(CheckSameBuffer(first, next));
+      bases_on_entry[first.buffer] = bases[first.buffer];
+      written.push_back(loop.results[i - 1]);
     }
+    if (bases != bases_on_entry)
+      return Unsupported(
+          "an inner loop writes a tensor that it does not carry");
     carried.SetNextInteger(counter, builder_.Add(counter, 1));
     const auto nanos = static_cast<int64_t>(builder_.nanos() - nanos_before);
     const Id fuel =
@@ -222,6 +252,7 @@ absl::Status RegionLowering::AddLoop(const Instruction& loop) {
     builder_.Branch(carried.Assign(goes_on), true, top);
   }
   builder_.Bind(end);
+  for (ValueId id : written) Define(id, Renewed(tensors_.at(id)));
   if (loop.attributes.Get<int64_t>(kLoopWithinStep, 0) == 0)
     AddToField(offsetof(Control, inner_iterations), counter);
   return absl::OkStatus();
@@ -232,6 +263,9 @@ absl::Status RegionLowering::AddBranches(const Instruction& instruction) {
   const Label end = builder_.NewLabel();
   Variables results(builder_);
   bool is_first = true;
+  std::vector<Id>& bases = builder_.buffers().bases;
+  const std::vector<Id> bases_before = bases;
+  absl::btree_set<int> written;
   for (int64_t i = 0; i < std::ssize(instruction.regions); ++i) {
     const Id is_taken = i + 1 == std::ssize(instruction.regions)
                             ? builder_.Constant(1)
@@ -249,21 +283,34 @@ absl::Status RegionLowering::AddBranches(const Instruction& instruction) {
       MLRT_RETURN_IF_ERROR(AddAll(region));
       for (size_t k = 0; k < region.results.size(); ++k) {
         const Tensor& result = Get(region.results[k]);
+        Tensor& joined = tensors_[instruction.results[k]];
         if (!is_first) {
-          MLRT_RETURN_IF_ERROR(results.SetNext(result));
-          continue;
+          MLRT_RETURN_IF_ERROR(joined.buffer >= 0
+                                   ? CheckSameBuffer(joined, result)
+                                   : results.SetNext(result));
+        } else if (result.buffer >= 0) {
+          joined = result;
+        } else {
+          MLRT_ASSIGN_OR_RETURN(joined, results.Add(result));
         }
-        MLRT_ASSIGN_OR_RETURN(Tensor variable, results.Add(result));
-        Define(instruction.results[k], std::move(variable));
       }
       if (!std::exchange(is_first, false)) results.Assign();
     }
+    for (int buffer = 0; buffer < std::ssize(bases); ++buffer) {
+      if (bases[buffer] != bases_before[buffer]) written.insert(buffer);
+    }
+    bases = bases_before;
     if (is_certain) break;
     builder_.Jump(end);
     builder_.Bind(next);
     if (builder_.is_full()) return Unsupported("the code would be too long");
   }
   builder_.Bind(end);
+  for (const int buffer : written) builder_.buffers().Renew(buffer);
+  for (ValueId id : instruction.results) {
+    Tensor& result = tensors_[id];
+    if (result.buffer >= 0) result.address.base = bases[result.buffer];
+  }
   return absl::OkStatus();
 }
 

@@ -58,6 +58,9 @@ class Variables {
   size_t num_set_ = 0;
 };
 
+// Fails unless `next` is the same buffer as `first`, in the same shape.
+absl::Status CheckSameBuffer(const Tensor& first, const Tensor& next);
+
 class RegionLowering {
  public:
   struct Hooks {
@@ -85,6 +88,8 @@ class RegionLowering {
   absl::Status AddOp(const Instruction& op);
   absl::Status AddLoop(const Instruction& loop);
   absl::Status AddBranches(const Instruction& instruction);
+  // The buffer as it is after code that may have written it.
+  Tensor Renewed(Tensor buffer);
   // Adds to a field of the Control, and returns its new value.
   Id AddToField(size_t offset, Id amount);
 

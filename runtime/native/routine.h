@@ -21,6 +21,7 @@ struct Port {
     kPointer,  // The address of its elements is at `offset`.
     kCopy,     // Its elements are there.
     kCarried,  // The same, and the routine leaves their next values there.
+    kBuffer,   // As kPointer, for a carried tensor that it writes in place.
     kList,     // The address for its next row is there. `shape` is a row's.
   };
 
@@ -66,6 +67,7 @@ struct Routine {
   double nanos = 0;
   // For an op that takes its rows in groups: how many make one.
   int64_t group_rows = 0;
+  int64_t log_offset = 0;  // Of its writes to buffers, if it has any.
 };
 
 }  // namespace mlrt::internal::native

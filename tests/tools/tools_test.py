@@ -447,6 +447,36 @@ class CompileTest(ToolTest):
             self.tool("run", "a.mlrt --input go=true"),
         )
 
+    def test_explain_of_a_map(self):
+        def native(body):
+            self.model(f"""
+                func @main(%xs: f32[?,2]) -> (ys: f32[?,2]) {{
+                  %n = dim %xs {{axis = 0}}
+                  %go = less 0, %n
+                  %none = list_new {{dtype = f32}}
+                  %all = while %go, %none (%i, %list: list<f32[2]>) {{
+                    %x = gather %xs, %i
+                    {body}
+                    %y = mul %a, %x
+                    %longer = list_push %list, %y
+                    %j = add %i, 1
+                    %more = less %j, %n
+                    yield %more, %longer
+                  }}
+                  %ys = list_stack %all {{empty_shape = [2]}}
+                  return %ys
+                }}""")
+            printed = self.tool("compile", "m.mlasm --explain --json")
+            (loop,) = json.loads(printed)["loops"]
+            return loop["native_obstacle"]
+
+        if "AVX2" in native("%a = exp %x"):
+            self.skipTest("this processor gets no native code")
+        self.assertEqual(native("%a = exp %x"), "")
+        self.assertEqual(native("%a = softmax %x"), "")
+        self.assertIn("call kernels", native("%a = sin %x"))
+        self.assertRegex(native("%a = cum_sum %x, [0]"), "^cum_sum at .*its kernel")
+
     def test_bad_models(self):
         self.model("func @main() {\n  %a = nope 1\n}")
         self.tool(

@@ -292,6 +292,24 @@ Address Builder::AddressOf(const Tensor& tensor) {
   return {Constant(reinterpret_cast<intptr_t>(tensor.constant->data()))};
 }
 
+Elements Builder::Fetch(Elements elements, DType dtype) {
+  // A load of a vector may wait for its use.
+  const auto is_in_memory = [&](const Element& element) {
+    return element.kind == Kind::kMemory ||
+           (element.kind == Kind::kLane &&
+            (*this)[element.node].op == Op::kLoad);
+  };
+  if (std::ranges::none_of(elements, is_in_memory)) return elements;
+  if (IsFloat(dtype)) {
+    return Map(dtype, {{elements}}, [&](VectorType type, const Id* in) {
+      return Variable(in[0], type.bytes);
+    });
+  }
+  for (Element& element : elements)
+    element = OfInteger(IntegerOf(element, dtype));
+  return elements;
+}
+
 void Builder::GuardAgainstNan(const Elements& elements, DType dtype) {
   if (!IsFloat(dtype)) return;
   const size_t lanes = PackedLanes(dtype);

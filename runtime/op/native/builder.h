@@ -16,6 +16,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "runtime/op/native/buffers.h"
 #include "runtime/op/native/graph.h"
 #include "runtime/value/value.h"
 
@@ -58,6 +59,7 @@ struct Tensor {
   Elements elements;
   // A tensor in memory may have one unknown dimension, which this gives.
   Id open_length = kNoId;
+  int buffer = -1;  // Its number, if the tensor is the whole of one.
 };
 
 class Builder : public Graph {
@@ -73,6 +75,10 @@ class Builder : public Graph {
   }
   int PackedLanes(DType dtype) const {
     return packed_bytes_ / static_cast<int>(SizeOf(dtype));
+  }
+  // Whether such a tensor is better updated lane by lane than in memory.
+  bool FitsFewVectors(DType dtype, int64_t count) const {
+    return IsFloat(dtype) && count <= int64_t{4} * Lanes(dtype);
   }
   // The narrowest that holds `count` elements.
   static VectorType TypeFor(DType lane, int64_t count);
@@ -114,6 +120,16 @@ class Builder : public Graph {
   // leave that order to the C++ compiler. So no NaN may leave native code.
   void GuardAgainstNan(const Elements& elements, DType dtype);
 
+  Buffers& buffers() { return buffers_; }
+  // The routine is of no use if it reads a buffer as that was before a write.
+  void NoteUse(const Tensor& tensor) {
+    reads_the_past_ |= tensor.buffer >= 0 &&
+                       tensor.address.base != buffers_.bases[tensor.buffer];
+  }
+  bool reads_the_past() const { return reads_the_past_; }
+  // Loads now whichever of the elements are still in memory.
+  Elements Fetch(Elements elements, DType dtype);
+
   // Keeps an object for as long as the routine lives.
   template <typename T>
   T& Keep(const std::shared_ptr<T>& object) {
@@ -130,6 +146,8 @@ class Builder : public Graph {
   const int vector_bytes_;
   const int packed_bytes_;
   int64_t elements_handled_ = 0;
+  Buffers buffers_{*this};
+  bool reads_the_past_ = false;
   std::vector<std::shared_ptr<const void>> kept_;
 };
 

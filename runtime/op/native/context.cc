@@ -100,6 +100,19 @@ absl::Status CallKernel(NativeContext& context) {
   return absl::OkStatus();
 }
 
+// Makes sure that a later write to a buffer leaves what was read from it.
+absl::Status Detach(Builder& builder, native::Tensor& tensor) {
+  if (tensor.buffer >= 0 || tensor.constant != nullptr) return absl::OkStatus();
+  if (!tensor.shape.is_static() ||
+      tensor.shape.num_elements() > native::kMostComputedElements)
+    return Unsupported("its result is too large");
+  tensor = {
+      .dtype = tensor.dtype,
+      .shape = tensor.shape,
+      .elements = builder.Fetch(builder.ElementsOf(tensor), tensor.dtype)};
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool NativeContext::is_small() const {
@@ -129,7 +142,10 @@ absl::StatusOr<std::vector<native::Tensor>> AddToRoutine(Builder& builder,
                                                          const NativeUse& use) {
   std::vector<OperandInfo> operands;
   operands.reserve(use.operands.size());
+  bool reads_buffer = false;
   for (const native::Tensor* operand : use.operands) {
+    builder.NoteUse(*operand);
+    reads_buffer |= operand->buffer >= 0;
     const Value* known = KnownValue(builder, *operand);
     operands.push_back({Type::TensorOf(operand->dtype, operand->shape), known,
                         known != nullptr});
@@ -146,8 +162,10 @@ absl::StatusOr<std::vector<native::Tensor>> AddToRoutine(Builder& builder,
     form(context);
   MLRT_RETURN_IF_ERROR(context.refusal);
   if (context.results().empty()) MLRT_RETURN_IF_ERROR(CallKernel(context));
-  for (const native::Tensor& result : context.results())
+  for (native::Tensor& result : context.results()) {
+    if (reads_buffer) MLRT_RETURN_IF_ERROR(Detach(builder, result));
     builder.NoteCopy(result);
+  }
   if (builder.is_full()) return Unsupported("the code would be too long");
   return std::move(context.results());
 }

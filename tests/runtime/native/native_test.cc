@@ -33,6 +33,8 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::NanSensitiveFloatEq;
+using ::testing::Pointwise;
 
 // A counted loop that carries `%x`. BODY defines `%y`, its next value.
 std::string Loop(std::string_view type, std::string_view start,
@@ -207,6 +209,67 @@ TEST_F(NativeTest, OneRoutineServesSequencesOfEveryLength) {
 }
 
 // The blocks have 200, 201 and more rows. A NaN makes the routine give up.
+// Counts its inputs in a table, and gives the count that each had before. The
+// bin of -1 is for a NaN, which native code leaves to the interpreter.
+constexpr std::string_view kHistogram = R"(
+    func @main(%bins: i64[?], %table: f32[?]) -> (table: f32[?], before: f32[?]) {
+      %n = dim %bins {axis = 0}
+      %none = list_new {dtype = f32}
+      %last, %all = while true, %table, %none {name = "main"} (%i, %t, %list: list<f32>) {
+        %bin = gather %bins, %i
+        %place = unsqueeze %bin, [0]
+        %old = gather %t, %bin
+        %next = scatter_elements %t, %place, [1.0] {reduction = "add"}
+        %longer = list_push %list, %old
+        %j = add %i, 1
+        %more = less %j, %n
+        yield %more, %next, %longer
+      }
+      %before = list_stack %all
+      return %last, %before
+    })";
+
+TEST_F(NativeTest, ALargeTensorIsWrittenInPlaceOnceTheLoopOwnsIt) {
+  const Program program = Load(std::string(kHistogram));
+  std::minstd_rand random(1);
+  // More lengths than a loop has routines.
+  for (int64_t length = 2000; length < 2007; ++length) {
+    std::vector<int64_t> bins(50'000);
+    std::vector<float> counts(length);
+    counts.back() = std::numeric_limits<float>::quiet_NaN();
+    const Tensor start = Tensor::Of<float>({length}, counts).value();
+    std::vector<float> before;
+    for (int64_t& bin : bins) {
+      bin = before.size() == 30'000 ? -1 : static_cast<int64_t>(random() % 100);
+      before.push_back(counts[bin < 0 ? length - 1 : bin]++);
+    }
+    const Values inputs = {
+        {"bins", Tensor::Of<int64_t>({std::ssize(bins)}, bins).value()},
+        {"table", start}};
+    EXPECT_GT(NativeTrips(program, inputs), 10'000);
+    const Values outputs = Runtime().Run(program, inputs).value();
+    EXPECT_THAT(FindTensor(outputs, "table")->values<float>(),
+                Pointwise(NanSensitiveFloatEq(), counts));
+    EXPECT_THAT(FindTensor(outputs, "before")->values<float>(),
+                Pointwise(NanSensitiveFloatEq(), before));
+    EXPECT_EQ(start.values<float>()[0], 0);
+  }
+}
+
+TEST_F(NativeTest, ALoopThatReadsWhatItOverwroteKeepsACopy) {
+  const Program program = Load(Loop("i64[40]", "i64[40] 0", R"(
+      %at = mod %i, 40
+      %place = unsqueeze %at, [0]
+      %count = unsqueeze %i, [0]
+      %first = update_slice %x, %count, %place
+      %old = gather %x, %place
+      %y = scatter_elements %first, [0], %old {reduction = "max"})"));
+  EXPECT_GT(NativeTrips(program, Trips(100'000)), 0);
+  const Values outputs = Runtime().Run(program, Trips(100'000)).value();
+  // Had it read the new element, this would be 99,999.
+  EXPECT_EQ(FindTensor(outputs, "x")->values<int64_t>()[0], 99'960);
+}
+
 TEST_F(NativeTest, RowsOfAFusedOpGoStraightIntoTheirList) {
   const Program program = Load(R"(
     func @main(%xs: f32[?,2]) -> (all: f32[?,2], before: f32[?,2]) {
@@ -452,8 +515,7 @@ TEST_F(NativeTest, AnExplanationNamesTheObstacle) {
   const auto obstacle = [](const std::string& text) {
     const internal::Function main = Parse(text).functions[0];
     return std::string(
-        internal::native::ExplainLoop(main, main.body.instructions[0])
-            .message());
+        internal::native::Explain(main, main.body.instructions[0]).message());
   };
   EXPECT_EQ(obstacle(sum_), "");
   EXPECT_EQ(obstacle(Loop("i64", "0", "%y = delay %x, 5")),

@@ -432,10 +432,21 @@ class Generator {
                 {Make(dtype, x, depth), Indices({shape[axis]}, length, depth)},
                 StrCat("axis = ", axis));
     }
-    if (OneIn(3)) {
-      return Op("scatter_nd",
-                {Make(dtype, x, depth), Indices({1}, shape[0], depth),
-                 Make(dtype, shape.WithoutAxis(0), depth)});
+    if (OneIn(3)) return Update({Make(dtype, x, depth), dtype, x}, depth);
+    if (OneIn(4)) {
+      x[axis] = length;
+      return Op("gather_elements",
+                {Make(dtype, x, depth), Indices(shape, length, depth)},
+                StrCat("axis = ", axis));
+    }
+    if (OneIn(4)) {
+      x[0] = length;
+      if (OneIn(2)) {
+        return Op("gather_nd", {Make(dtype, x, depth),
+                                Indices({shape[0], 1}, length, depth)});
+      }
+      return Op("gather_nd", {Make(dtype, x.WithAxis(0, length), depth),
+                              Indices({shape[0], 2}, length, depth)});
     }
     // A sliding window, which the ends of the sequence may cut short.
     const std::string start =
@@ -447,6 +458,80 @@ class Generator {
          Op("unsqueeze", {Op("add", {start, StrCat(shape[axis])}), "0"}),
          List({axis})});
     return Op("ensure_shape", {window}, "shape = " + List(shape.dims()));
+  }
+
+  // Writes into `x`, perhaps what it has just read from it.
+  std::string Update(const Known& x, int depth) {
+    const Shape& shape = x.shape;
+    const Shape row = shape.WithoutAxis(0);
+    if (OneIn(2)) {
+      values_.push_back(
+          {Op("gather", {x.name, Indices({}, shape[0], 1)}), x.dtype, row});
+    }
+    const std::string reduction = StrCat(
+        "reduction = \"",
+        OneIn(2) ? "none" : OneOf({"add", "add", "mul", "min", "max"}), "\"");
+    Shape box = shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (axis == 0 || OneIn(2))
+        box[axis] = 1 + Below(std::min<int64_t>(shape[axis], 3));
+    }
+    switch (Below(4)) {
+      case 0:
+        return Op(
+            "scatter_nd",
+            {x.name,
+             OneIn(8) ? List({Below(shape[0])}) : Indices({1}, shape[0], depth),
+             Make(x.dtype, row, depth)},
+            reduction);
+      case 1: {
+        const int64_t count = 1 + Below(3);
+        const int64_t shortest = *std::ranges::min_element(shape.dims());
+        return Op("scatter_nd",
+                  {x.name, Indices({count, shape.rank()}, shortest, depth),
+                   Make(x.dtype, {count}, depth)},
+                  reduction);
+      }
+      case 2: {
+        const int axis = Below(shape.rank());
+        return Op("scatter_elements",
+                  {x.name, Indices(box, shape[axis], depth),
+                   Make(x.dtype, box, depth)},
+                  StrCat(reduction, ", axis = ", axis));
+      }
+      default:
+        return Op("update_slice",
+                  {x.name, Make(x.dtype, box, depth),
+                   OneIn(3) ? Make(AnyInteger(), {shape.rank()}, depth)
+                            : Indices({shape.rank()}, shape[0], depth)});
+    }
+  }
+
+  // The same, perhaps twice, in a branch or in a loop.
+  std::string Updates(Known x, int depth) {
+    if (depth <= 0 || OneIn(2)) return Update(x, Below(4));
+    const auto update = [&] { return Updates(x, depth - 1); };
+    if (OneIn(3)) {
+      x.name = update();
+      return update();
+    }
+    if (OneIn(2)) {
+      std::string text = "if " + Make(DType::kBool, {}, 2);
+      text += Region(update) + " else";
+      return Emit(text + Region([&] { return OneIn(3) ? update() : x.name; }));
+    }
+    const std::string trips =
+        Op("mod", {Make(DType::kI64, {}, 1), OneIn(8) ? "700" : "4"});
+    const std::string counter = NewName();
+    std::string text = StrCat("while ", Op("less", {"0", trips}), ", ", x.name);
+    x.name = NewName();
+    absl::StrAppend(&text, " (", counter, ", ", x.name, ")");
+    return Emit(text + Region([&] {
+                  values_.push_back({counter, DType::kI64, {}});
+                  const std::string next = update();
+                  return StrCat(Op("less", {Op("add", {counter, "1"}), trips}),
+                                ", ", next);
+                }));
   }
 
   // Builds a region, whose values no later code may use.
@@ -529,27 +614,52 @@ class Generator {
     std::string starts;
     std::string arguments;
     std::vector<std::string> results;
+    // The first carried value is then updated in place.
+    const bool has_buffer = OneIn(5);
     for (size_t i = 0; i < carried.size(); ++i) {
       const DType dtype = AnyType();
-      carried[i] =
-          i > 0 && OneIn(3) ? carried[0] : Known{"", dtype, AnyShape(dtype)};
+      carried[i] = i > 0 && OneIn(3) && carried[0].shape.num_elements() < 1000
+                       ? carried[0]
+                       : Known{"", dtype, AnyShape(dtype)};
       Known& value = carried[i];
       value.name = NewName();
-      absl::StrAppend(&starts, ", ", Input(value.dtype, value.shape));
+      int64_t open_length = 0;
+      if (has_buffer && i == 0) {
+        open_length = OneIn(4) ? 1100 : 0;
+        while (value.shape.rank() > 2) value.shape = value.shape.WithoutAxis(0);
+        if (open_length > 0)
+          value.shape = OneIn(2) ? Shape{} : Shape{1 + Below(5)};
+        value.shape = value.shape.WithAxis(
+            0, open_length > 0 ? open_length : Length(value.shape));
+      }
+      absl::StrAppend(&starts, ", ",
+                      Input(value.dtype, value.shape, open_length > 0 ? 0 : -1,
+                            open_length));
       absl::StrAppend(&arguments, ", ", value.name);
       results.push_back(Output(NewName(), value.dtype));
     }
-    const DType row_dtype = AnyType();
+    const DType row_dtype = has_buffer ? carried[0].dtype : AnyType();
     const std::string list = Emit(StrCat("list_new ", OneIn(2) ? "%n" : "",
                                          " {dtype = ", row_dtype, "}"));
     const std::string body = Region([&] {
       values_ = carried;
       values_.push_back({"%i", DType::kI64, {}});
       std::string yields;
-      for (const Known& value : carried)
-        absl::StrAppend(&yields, ", ",
-                        Make(value.dtype, value.shape, Below(6)));
-      const Shape row = AnyShape(row_dtype);
+      for (const Known& value : carried) {
+        if (!has_buffer || &value != carried.data()) {
+          absl::StrAppend(&yields, ", ",
+                          Make(value.dtype, value.shape, Below(6)));
+          continue;
+        }
+        const std::string next = Updates(value, 2);
+        absl::StrAppend(&yields, ", ", next);
+        if (!OneIn(8)) values_[0].name = next;
+        values_.push_back(
+            {Op("gather", {values_[0].name, Indices({}, value.shape[0], 1)}),
+             value.dtype, value.shape.WithoutAxis(0)});
+      }
+      const Shape row =
+          has_buffer ? carried[0].shape.WithoutAxis(0) : AnyShape(row_dtype);
       std::string rows = "%list";
       for (int pushes = OneIn(6) ? 2 : 1; pushes > 0; --pushes)
         rows = Op("list_push", {rows, Make(row_dtype, row, Below(5))});
