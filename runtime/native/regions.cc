@@ -213,8 +213,6 @@ absl::Status RegionLowering::AddLoop(const Instruction& loop) {
     Define(body.arguments[i], tensor);
     Define(loop.results[i - 1], std::move(tensor));
   }
-  std::vector<Id>& bases = builder_.buffers().bases;
-  std::vector<Id> bases_on_entry = bases;
   std::vector<ValueId> written;
   const Id counter = builder_.Counter(builder_.Constant(0));
   Define(body.arguments[0],
@@ -237,12 +235,8 @@ absl::Status RegionLowering::AddLoop(const Instruction& loop) {
         continue;
       }
       MLRT_RETURN_IF_ERROR(CheckSameBuffer(first, next));
-      bases_on_entry[first.buffer] = bases[first.buffer];
       written.push_back(loop.results[i - 1]);
     }
-    if (bases != bases_on_entry)
-      return Unsupported(
-          "an inner loop writes a tensor that it does not carry");
     carried.SetNextInteger(counter, builder_.Add(counter, 1));
     const auto nanos = static_cast<int64_t>(builder_.nanos() - nanos_before);
     const Id fuel =

@@ -486,6 +486,13 @@ class Generator {
             reduction);
       case 1: {
         const int64_t count = 1 + Below(3);
+        if (OneIn(3)) {
+          const std::string twice = Indices({1, 1}, shape[0], depth);
+          return Op("scatter_nd",
+                    {x.name, Op("concat", {twice, twice}),
+                     Make(x.dtype, row.WithAxis(0, 2), depth)},
+                    reduction);
+        }
         const int64_t shortest = *std::ranges::min_element(shape.dims());
         return Op("scatter_nd",
                   {x.name, Indices({count, shape.rank()}, shortest, depth),
@@ -511,6 +518,14 @@ class Generator {
   std::string Updates(Known x, int depth) {
     if (depth <= 0 || OneIn(2)) return Update(x, Below(4));
     const auto update = [&] { return Updates(x, depth - 1); };
+    if (OneIn(12)) {
+      // The loop's updates are dropped.
+      Emit(StrCat("while true, 0 (", NewName(), ", %_)") + Region([&] {
+             update();
+             return std::string("false, 1");
+           }));
+      return x.name;
+    }
     if (OneIn(3)) {
       x.name = update();
       return update();
@@ -654,6 +669,10 @@ class Generator {
         const std::string next = Updates(value, 2);
         absl::StrAppend(&yields, ", ", next);
         if (!OneIn(8)) values_[0].name = next;
+        // Native code gives up at this divisor, which is no error.
+        if (OneIn(2))
+          Op("div", {"7", Op("where", {Op("equal", {"%i", StrCat(Below(6))}),
+                                       "-1", "1"})});
         values_.push_back(
             {Op("gather", {values_[0].name, Indices({}, value.shape[0], 1)}),
              value.dtype, value.shape.WithoutAxis(0)});
