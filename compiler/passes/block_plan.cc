@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <optional>
 #include <vector>
@@ -312,10 +313,34 @@ class Planner {
       if (node.instruction == nullptr) continue;
       const OpDef* op = node.instruction->op;
       if (op != nullptr && op->list_role == ListRole::kPush) continue;
-      if (op == nullptr || op->native == nullptr) return false;
-      work += std::max(node.cost - kCallNanos, 0.0);
+      // A block would save the call of a kernel.
+      if (node.stage % 2 == 0 && node.is_needed &&
+          !HasNativeForm(*node.instruction))
+        return false;
+      work += NativeWork(*node.instruction);
     }
     return has_cycle_ && work <= kMostWorkOfANativeLoop;
+  }
+
+  // An inner loop counts once, as it is the same in a block.
+  double NativeWork(const Instruction& instruction) const {
+    const auto is_tensor = [&](ValueId id) {
+      return function_.type(id).is_tensor();
+    };
+    const bool is_op = instruction.opcode == Opcode::kOp;
+    if (!(is_op ? !instruction.op->is_random
+                : instruction.has_control_regions()) ||
+        !std::ranges::all_of(instruction.operands, is_tensor) ||
+        !std::ranges::all_of(instruction.results, is_tensor))
+      return std::numeric_limits<double>::infinity();
+    if (is_op)
+      return std::max(costs_.Of(function_, instruction) - kCallNanos, 0.0);
+    double work = 0;
+    for (const Region& region : instruction.regions) {
+      for (const Instruction& inner : region.instructions)
+        work += NativeWork(inner);
+    }
+    return work;
   }
 
   // In blocks, what it cannot batch becomes a native loop.

@@ -15,6 +15,7 @@
 #include "kernels/common/scalar_math.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/index/indices.h"
+#include "kernels/reduce/native_extremes.h"
 #include "runtime/base/status.h"
 #include "runtime/op/op_registry.h"
 
@@ -170,8 +171,8 @@ absl::Status PrepareArgExtreme(PrepareContext& context) {
   });
 }
 
-OpDef ArgExtremeOp(std::string_view name, std::string_view summary,
-                   absl::Status (*prepare)(PrepareContext&)) {
+template <bool kGreatest>
+OpDef ArgExtremeOp(std::string_view name, std::string_view summary) {
   return {
       .name = name,
       .summary = summary,
@@ -182,7 +183,9 @@ OpDef ArgExtremeOp(std::string_view name, std::string_view summary,
                      AttributeSpec::Default("skip_nan", int64_t{0})},
       .types = ArgExtremeTypes,
       .shapes = ArgExtremeShapes,
-      .prepare = prepare,
+      .prepare = PrepareArgExtreme<kGreatest>,
+      .native =
+          [](NativeContext& context) { NativeArgExtreme(context, kGreatest); },
       .batching = Batching::kFirstOperand,
   };
 }
@@ -300,14 +303,14 @@ absl::Status PrepareTopK(PrepareContext& context) {
 }  // namespace
 
 void AddExtremeOps(OpRegistry& registry) {
-  registry.Add(ArgExtremeOp("arg_max",
-                            "The index along `axis` of the greatest element, "
-                            "or of a NaN. The first wins a tie, unless `last`. "
-                            "With `skip_nan` instead, NaN never beats a finite "
-                            "number.",
-                            PrepareArgExtreme<true>));
-  registry.Add(ArgExtremeOp("arg_min", "As arg_max, for the least element.",
-                            PrepareArgExtreme<false>));
+  registry.Add(
+      ArgExtremeOp<true>("arg_max",
+                         "The index along `axis` of the greatest element, "
+                         "or of a NaN. The first wins a tie, unless `last`. "
+                         "With `skip_nan` instead, NaN never beats a finite "
+                         "number."));
+  registry.Add(
+      ArgExtremeOp<false>("arg_min", "As arg_max, for the least element."));
   registry.Add({
       .name = "top_k",
       .summary = "The `k` largest or smallest elements along `axis`, best "

@@ -290,11 +290,15 @@ class Generator {
                OneIn(2) ? Literal(dtype, {})
                         : Make(dtype, Narrowed(shape), is_harsh_ ? depth : 0)});
     }
-    if (dtype == DType::kI64 && shape.rank() < 4 && OneIn(8)) {
+    if (dtype == DType::kI64 && shape.rank() < 4 && OneIn(4)) {
       const int axis = Below(shape.rank() + 1);
-      const Shape x = shape.WithAxis(axis, Length(shape));
-      return Op("arg_max", {Make(AnyFloat(), x, depth)},
-                StrCat("keep_dims = 0, axis = ", axis));
+      const DType from = AnyType();
+      std::string x = Make(from, shape.WithAxis(axis, Length(shape)), depth);
+      if (IsFloat(from) && OneIn(2)) x = Op("round", {x});  // For ties.
+      const char* op = OneOf({"arg_max", "arg_min"});
+      return Op(op, {x},
+                StrCat(OneOf({"keep_dims = 0", "last = 1", "skip_nan = 1"}),
+                       ", axis = ", axis));
     }
     return Binary(OneOf({"add", "sub", "mul", "min", "max", "and", "or", "xor",
                          "shift_left", "shift_right", "add", "mul", "pow"}),
