@@ -287,8 +287,10 @@ class Planner {
     for (const Node& node : nodes_) {
       if (!node.is_needed || node.instruction == nullptr) continue;
       cost += node.cost;
-      if (node.stage % 2 == 1) continue;
+      // A serial stage hands on a block of rows too. A pipeline's is short.
+      if (node.stage % 2 == 1 && has_cycle_) continue;
       for (ValueId id : node.instruction->results) {
+        if (node.stage % 2 == 1 && !CanHandOn(id)) continue;
         if (rolling_.only_strips.contains(id)) continue;
         // Guesses of several dimensions multiply, and are mostly too large.
         const Type& type = function_.type(id);
