@@ -101,6 +101,7 @@ void NativeUpdate::Store(Id position, Elements run, const Combine& combine) {
       builder_.GuardAgainstNan(run, dtype);
     builder_.buffers().Log(to, runs_.length * size);
   }
+  builder_.NoteOverwrite();
   builder_.StoreElements(run, dtype, to);
   // With a new base, no earlier load stands for a later one.
   base = is_in_place_ ? builder_.buffers().Renew(target_.buffer)

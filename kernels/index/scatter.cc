@@ -173,8 +173,13 @@ native::Elements NativeCombine(native::Builder& builder, Reduction reduction,
                                DType dtype, native::Elements updates,
                                const native::Elements& old) {
   using native::Op;
-  const Op op = reduction == Reduction::kAdd ? Op::kAdd : Op::kMul;
-  if (IsFloat(dtype)) return builder.Map(op, dtype, updates, old);
+  // In the order of Reduction, after kNone.
+  constexpr Op kOps[] = {Op::kAdd, Op::kMul, Op::kMin, Op::kMax};
+  const Op op = kOps[static_cast<int>(reduction) - 1];
+  if (IsFloat(dtype)) {
+    if (reduction >= Reduction::kMin) builder.GuardAgainstNan(updates, dtype);
+    return builder.Map(op, dtype, updates, old);
+  }
   for (size_t i = 0; i < updates.size(); ++i) {
     const native::Id a = builder.IntegerOf(updates[i], dtype);
     const native::Id b = builder.IntegerOf(old[i], dtype);
@@ -203,9 +208,7 @@ void NativeScatter(NativeContext& context) {
   NativeUpdate update(context, {/*operand=*/2, runs.count(), runs.length()});
   if (replaces && !update.is_in_place() && context.constant(1) != nullptr)
     return MoveElements(context, 0b101);
-  const bool can_combine =
-      IsInteger(dtype) || (IsFloat(dtype) && reduction < Reduction::kMin);
-  if (!update.is_possible() || !(replaces || can_combine)) return;
+  if (!update.is_possible() || !(replaces || IsNumber(dtype))) return;
   if (replaces) return update.SetResult(runs.Positions());
   update.SetResult(runs.Positions(),
                    std::bind_front(NativeCombine, std::ref(context.builder()),

@@ -184,6 +184,8 @@ class RoutineLowering {
       for (const auto& [i, buffer] : buffers)
         MLRT_RETURN_IF_ERROR(
             CheckSameBuffer(buffer, regions_.Get(body.results[i + 1])));
+      if (!builder_.buffers().IsLogEnough())
+        return Unsupported("an iteration writes too much");
       if (builder_.reads_the_past())
         return Unsupported("it reads a tensor as that was before an update");
       for (const Instruction& instruction : body.instructions) {
@@ -527,7 +529,7 @@ absl::Status Lower(const LoweringRequest& request, Routine& routine) {
   if (TargetVectorBytes() == 0)
     return Unsupported("native code needs a processor with AVX2");
   if (request.candidate.opcode != Opcode::kWhile) {
-    const absl::Status status = RoutineLowering(request, routine).OpByRows();
+    absl::Status status = RoutineLowering(request, routine).OpByRows();
     if (status.ok()) return status;
     routine.group_rows = 0;
     return RoutineLowering(request, routine).WholeOp().ok() ? absl::OkStatus()

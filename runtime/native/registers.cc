@@ -109,8 +109,8 @@ class Allocator {
         if (id < loop.top && loop.top < home.last_use)
           home.last_use = std::max(home.last_use, loop.back_edge);
       }
-      const bool folds =
-          node.op == Op::kLoad && node.is_vector() && uses_[id] == 1;
+      const bool folds = node.op == Op::kLoad && node.is_vector() &&
+                         uses_[id] == 1 && graph_.MayPutOff(id, home.last_use);
       home.kind = !node.needs_code() || uses_[id] == 0 ? Kind::kNone
                   : folds                              ? Kind::kFolded
                                                        : Kind::kSlot;

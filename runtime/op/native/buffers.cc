@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t kWord = 8;
 constexpr int64_t kLogBytes = 12 << 10;
-constexpr int64_t kLongLogBytes = kLogBytes - 2 * Buffers::kMostBytesOfAnOp;
+// An inner loop may write any number of times.
+constexpr int64_t kLeastRoomBytes = 4 << 10;
 
 struct Trailer {
   std::byte* address;
@@ -46,6 +47,7 @@ Id Buffers::Renew(int buffer) {
 }
 
 void Buffers::Log(Address at, int64_t bytes) {
+  bytes_of_a_pass_ += BytesToLog(bytes);
   const Id used = graph_.Reload(log_);
   const Id now_used = graph_.Add(used, BytesToLog(bytes));
   graph_.Guard(graph_.Compare(Condition::kLessEqual, now_used,
@@ -68,8 +70,11 @@ void Buffers::Log(Address at, int64_t bytes) {
   graph_.Store(DType::kI64, log_, now_used);
 }
 
+bool Buffers::IsLogEnough() const { return bytes_of_a_pass_ <= kLogBytes; }
+
 Id Buffers::IsLogLong() {
-  return graph_.Compare(Condition::kLess, graph_.Constant(kLongLogBytes),
+  const int64_t room = std::max(bytes_of_a_pass_, kLeastRoomBytes);
+  return graph_.Compare(Condition::kLess, graph_.Constant(kLogBytes - room),
                         graph_.Reload(log_));
 }
 

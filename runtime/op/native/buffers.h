@@ -29,6 +29,8 @@ class Buffers {
 
   // Comes before a store into a buffer.
   void Log(Address at, int64_t bytes);
+  // Whether the log has room for one pass through the code so far.
+  bool IsLogEnough() const;
   // Whether the routine should pause, as another iteration may fill the log.
   Id IsLogLong();
   // In the workspace, once there is a buffer.
@@ -43,6 +45,7 @@ class Buffers {
   Graph& graph_;
   std::vector<Address> cells_;
   Address log_;
+  int64_t bytes_of_a_pass_ = 0;
 };
 
 }  // namespace mlrt::internal::native

@@ -293,18 +293,11 @@ Address Builder::AddressOf(const Tensor& tensor) {
 }
 
 Elements Builder::Fetch(Elements elements, DType dtype) {
-  // A load of a vector may wait for its use.
-  const auto is_in_memory = [&](const Element& element) {
-    return element.kind == Kind::kMemory ||
-           (element.kind == Kind::kLane &&
-            (*this)[element.node].op == Op::kLoad);
-  };
-  if (std::ranges::none_of(elements, is_in_memory)) return elements;
-  if (IsFloat(dtype)) {
-    return Map(dtype, {{elements}}, [&](VectorType type, const Id* in) {
-      return Variable(in[0], type.bytes);
-    });
-  }
+  if (std::ranges::count(elements, Kind::kMemory, &Element::kind) == 0)
+    return elements;
+  if (IsFloat(dtype))
+    return Map(dtype, {{elements}},
+               [](VectorType, const Id* in) { return in[0]; });
   for (Element& element : elements)
     element = OfInteger(IntegerOf(element, dtype));
   return elements;

@@ -155,6 +155,11 @@ void Graph::Store(VectorType type, Address to, Id vector) {
   Append(store);
 }
 
+bool Graph::MayPutOff(Id load, Id until) const {
+  const auto next = std::ranges::upper_bound(overwrites_, load);
+  return next == overwrites_.end() || until < *next;
+}
+
 Id Graph::Constant(int64_t value) {
   return FindOrAppend({.op = Op::kConstant, .immediate = value});
 }

@@ -159,13 +159,20 @@ class Graph {
   const std::string& pool() const { return pool_; }
 
   // Memory may be loaded at any later time, so it must not change while the
-  // result is in use. Reload() is for memory that does.
+  // result is in use, except after NoteOverwrite(). Equal loads are one node.
+  // Reload() makes a new one.
   Id Load(DType dtype, Address from);
   Id Reload(Address from);
   Id Load(VectorType type, Address from);
   Id Broadcast(VectorType type, Address from);
   void Store(DType dtype, Address to, Id integer);
   void Store(VectorType type, Address to, Id vector);
+  // Memory that earlier loads have read changes from here on.
+  void NoteOverwrite() {
+    overwrites_.push_back(static_cast<Id>(nodes_.size()));
+  }
+  // Whether a load could wait until that later node.
+  bool MayPutOff(Id load, Id until) const;
 
   // ---- Integers. ----
 
@@ -252,6 +259,7 @@ class Graph {
 
   std::vector<Node> nodes_;
   absl::flat_hash_map<Node, Id> known_;
+  std::vector<Id> overwrites_;
   std::vector<Pattern> patterns_;
   absl::flat_hash_map<Pattern, int> known_patterns_;
   std::string pool_;

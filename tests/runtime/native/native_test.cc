@@ -256,6 +256,35 @@ TEST_F(NativeTest, ALargeTensorIsWrittenInPlaceOnceTheLoopOwnsIt) {
   }
 }
 
+TEST_F(NativeTest, WhatWasComputedBeforeAWriteDoesNotSeeIt) {
+  const Program program = Load(Loop("f32[128]", "f32[128] -1", R"(
+      %at = mod %i, 127
+      %place = unsqueeze %at, [0]
+      %was_low = less %x, 0.0
+      %raised = update_slice %x, [1.0], %place
+      %ones = where %was_low, f32[128] 1, 0.0
+      %lows = reduce_sum %ones, [0] {keep_dims = 1}
+      %y = update_slice %raised, %lows, [127])"));
+  internal::native::SetEagerForTesting(true);
+  EXPECT_GT(NativeTrips(program, Trips(100)), 0);
+  const Values outputs = Runtime().Run(program, Trips(100)).value();
+  EXPECT_EQ(FindTensor(outputs, "x")->values<float>()[127], 127 - 99);
+}
+
+TEST_F(NativeTest, AnIterationMayFillMostOfTheLog) {
+  std::string writes =
+      "%at = mod %i, 1000\n%place = unsqueeze %at, [0]\n%y0 = update_slice %x, "
+      "f32[480] 0, %place\n";
+  for (int i = 1; i <= 6; ++i) {
+    absl::StrAppend(&writes, "%y", i, " = update_slice %y", i - 1,
+                    ", f32[480] 1, %place\n");
+    const Program program = Load(Loop(
+        "f32[2000]", "f32[2000] 0",
+        absl::StrCat(writes, "%y = update_slice %y", i, ", [2.0], %place")));
+    EXPECT_EQ(NativeTrips(program, Trips(50'000)) > 40'000, i < 6) << i;
+  }
+}
+
 TEST_F(NativeTest, ALoopThatReadsWhatItOverwroteKeepsACopy) {
   const Program program = Load(Loop("i64[40]", "i64[40] 0", R"(
       %at = mod %i, 40

@@ -670,7 +670,22 @@ class Generator {
                           Make(value.dtype, value.shape, Below(6)));
           continue;
         }
+        // Later ops look through these two, to what they have loaded.
+        const bool reads_whole = IsFloat(value.dtype) &&
+                                 value.shape.num_elements() < 1000 && OneIn(2);
+        const std::string zero = Number(value.dtype, 0);
+        const bool compares = OneIn(2);
+        const std::string before =
+            reads_whole ? Op(compares ? "less" : "add", {value.name, zero})
+                        : "";
         const std::string next = Updates(value, 2);
+        if (reads_whole) {
+          const std::string mixed =
+              compares ? Op("where", {before, next, zero})
+                       : Op("add", {before, Number(value.dtype, 1)});
+          values_.push_back({Op("reduce_sum", {mixed, "[0]"}), value.dtype,
+                             value.shape.WithoutAxis(0)});
+        }
         absl::StrAppend(&yields, ", ", next);
         if (!OneIn(8)) values_[0].name = next;
         // Native code gives up at this divisor, which is no error.
