@@ -45,6 +45,8 @@ constexpr double kCostToReadRow = 10;
 constexpr double kCostToStackRow = 25;
 constexpr double kLightestPipelineStage = 1000;
 constexpr double kMostWorkOfANativeLoop = 200;  // Besides the calls of its ops.
+// A serial stage copies its rows twice, which for longer ones undoes the gain.
+constexpr double kLargestTinyItemBytes = 256;
 // A kernel goes through a batch of such products one by one, and slowly.
 constexpr double kLargestUnbatchedProduct = 16;
 
@@ -354,6 +356,10 @@ class Planner {
       has_serial_stage = true;
       if (node.instruction == nullptr || !HasNativeForm(*node.instruction))
         return false;
+      for (ValueId id : node.instruction->results) {
+        if (GuessBytes(function_.type(id)) > kLargestTinyItemBytes)
+          return false;
+      }
       cost += node.cost - kCallNanos;
     }
     return !has_cycle_ && has_serial_stage && cost <= kMostWorkOfANativeLoop;
