@@ -165,6 +165,14 @@ Elements MapFloats(Builder& builder, simd::BinaryOp op, DType dtype,
   });
 }
 
+Elements SelectFloats(Builder& builder, DType dtype, const Elements& mask,
+                      const Elements& a, const Elements& b) {
+  return builder.Map(dtype, {{mask, /*is_mask=*/true}, {a}, {b}},
+                     [&](VectorType type, const Id* in) {
+                       return builder.Select(type, in[0], in[1], in[2]);
+                     });
+}
+
 void NativeFloats(NativeContext& context, simd::UnaryOp op) {
   if (!context.is_small()) return;
   context.SetResult(

@@ -60,6 +60,11 @@ native::Elements MapFloats(native::Builder& builder, simd::UnaryOp op,
 native::Elements MapFloats(native::Builder& builder, simd::BinaryOp op,
                            DType dtype, const native::Elements& a,
                            const native::Elements& b);
+// `a` where `mask` holds, and otherwise `b`.
+native::Elements SelectFloats(native::Builder& builder, DType dtype,
+                              const native::Elements& mask,
+                              const native::Elements& a,
+                              const native::Elements& b);
 void NativeFloats(NativeContext& context, simd::UnaryOp op);
 void NativeFloats(NativeContext& context, simd::BinaryOp op);
 

@@ -81,10 +81,7 @@ void NativeUpdate::Choose(Id position, const Elements& run,
       dtype, {{starts}, {wanted}}, [&](VectorType type, const Id* in) {
         return builder_.Compare(native::Condition::kEqual, type, in[0], in[1]);
       });
-  old = builder_.Map(dtype, {{is_written, true}, {repeated}, {old}},
-                     [&](VectorType type, const Id* in) {
-                       return builder_.Select(type, in[0], in[1], in[2]);
-                     });
+  old = SelectFloats(builder_, dtype, is_written, repeated, old);
 }
 
 void NativeUpdate::Store(Id position, Elements run, const Combine& combine) {

@@ -190,14 +190,9 @@ void NativeWhere(NativeContext& context) {
   }
   if (!context.is_small()) return;
   Builder& builder = context.builder();
-  context.SetResult(builder.Map(context.dtype(1),
-                                {{Broadcast(context, 0), /*is_mask=*/true},
-                                 {Broadcast(context, 1)},
-                                 {Broadcast(context, 2)}},
-                                [&](VectorType type, const Id* in) {
-                                  return builder.Select(type, in[0], in[1],
-                                                        in[2]);
-                                }));
+  context.SetResult(SelectFloats(builder, context.dtype(1),
+                                 Broadcast(context, 0), Broadcast(context, 1),
+                                 Broadcast(context, 2)));
 }
 
 constexpr auto kComparison = GivesBool<Domain::kNumbersOrBool>;

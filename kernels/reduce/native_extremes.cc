@@ -59,10 +59,7 @@ Players PlayFloats(Builder& builder, DType dtype, const Match& match) {
             in[0], in[1]);
       });
   const auto choose = [&](const Elements& a, const Elements& b) {
-    return builder.Map(dtype, {{wins, true}, {b}, {a}},
-                       [&](VectorType type, const Id* in) {
-                         return builder.Select(type, in[0], in[1], in[2]);
-                       });
+    return SelectFloats(builder, dtype, wins, b, a);
   };
   return {choose(match.a.values, match.b.values),
           choose(match.a.indices, match.b.indices)};
@@ -117,10 +114,12 @@ void NativeArgExtreme(NativeContext& context, bool greatest) {
         {a, b, (greatest ? a : b).values, (greatest ? b : a).values,
          context.Int("last") != 0});
   }
-  for (Element& index : players.indices) {
-    if (!is_float) break;
-    index = builder.OfInteger(builder.Vector(native::Op::kTruncate, {dtype, 16},
-                                             builder.Pack({&index, 1}, dtype)));
+  if (is_float) {
+    for (Element& index : players.indices) {
+      index =
+          builder.OfInteger(builder.Vector(native::Op::kTruncate, {dtype, 16},
+                                           builder.Pack({&index, 1}, dtype)));
+    }
   }
   context.SetResult(std::move(players.indices));
 }
